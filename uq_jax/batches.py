@@ -1,0 +1,73 @@
+"""Rows in batches of few shapes, so that few programs are compiled."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def bucket(rows: int) -> int:
+    """The padded size for `rows` rows: 1, 8, 32, 128, then powers of two."""
+    return next((size for size in (1, 8, 32, 128) if rows <= size), 1 << (rows - 1).bit_length())
+
+
+def count(tree: Any) -> int:
+    """The number of rows in a pytree of arrays."""
+    return len(jax.tree.leaves(tree)[0])
+
+
+def take(tree: Any, rows: Any) -> Any:
+    """The chosen rows of every array in `tree`."""
+    return jax.tree.map(lambda leaf: leaf[rows], tree)
+
+
+def join(trees: Iterable[Any]) -> Any:
+    """The rows of `trees`, one after another, on the host."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
+
+
+def pad(tree: Any, size: int) -> Any:
+    """`tree` with its last row repeated up to `size` rows: zeros might be invalid input."""
+    rows = count(tree)
+    return tree if rows == size else take(tree, np.minimum(np.arange(size), rows - 1))
+
+
+def each_chunk(fn: Callable[[Any], Any], arrays: Any, batch_size: int) -> Iterator[Any]:
+    """`fn` of each padded chunk of `arrays`, on the host and without the padding."""
+    rows = count(arrays)
+    # A short last chunk takes the full size: a second shape would cost a compilation.
+    size = min(batch_size, bucket(rows))
+
+    def fetch(result: Any, start: int) -> Any:
+        return take(jax.device_get(result), slice(min(size, rows - start)))
+
+    # Each chunk is dispatched before the one before it is fetched, to keep the device busy.
+    pending = None
+    for start in range(0, rows, size):
+        result = fn(pad(take(arrays, slice(start, start + size)), size))
+        if pending is not None:
+            yield fetch(*pending)
+        pending = result, start
+    if pending is not None:
+        yield fetch(*pending)
+
+
+def map_rows(fn: Callable[[Any], Any], arrays: Any, batch_size: int) -> Any:
+    """`fn(arrays)` for a row-wise `fn`, with at most `batch_size` rows on the device at once.
+
+    `arrays` and the result are pytrees of host arrays with rows on the first axis.
+    """
+    return join(each_chunk(fn, arrays, batch_size))
+
+
+def reiterable(name: str, source: Any) -> Iterable[Any]:
+    """`source`, if it can be read more than once."""
+    if isinstance(source, Iterator):
+        raise TypeError(
+            f"{name} is a {type(source).__name__}, which can be read only once. Pass arrays, "
+            "a list of batches, or a loader that starts again each time it is iterated."
+        )
+    if not isinstance(source, Iterable):
+        raise TypeError(f"{name} must be arrays or batches, not {type(source).__name__}.")
+    return source

@@ -1,0 +1,68 @@
+"""A small table that prints well in a terminal, a notebook and Markdown."""
+
+import dataclasses
+import html
+import numbers
+import re
+from collections.abc import Sequence
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Table:
+    """Rows of text and numbers under named columns. None prints as a dash."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    title: str = ""
+
+    def __getitem__(self, column: str) -> list[Any]:
+        """The values of one column."""
+        if column not in self.columns:
+            raise KeyError(f"There is no column {column!r}. The columns are {list(self.columns)}.")
+        return [row[self.columns.index(column)] for row in self.rows]
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        cells.insert(1, ["-" * width for width in widths])
+        aligns = [">" if numeric else "<" for numeric in self._numeric()]
+        lines = [
+            "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, aligns, widths, strict=True)).rstrip()
+            for row in cells
+        ]
+        return "\n".join([self.title, *lines] if self.title else lines)
+
+    def markdown(self) -> str:
+        """The table, without its title, as Markdown."""
+        special = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
+        cells = [[special.sub(r"\\\g<0>", cell) for cell in row] for row in self._cells()]
+        cells.insert(1, ["--:" if numeric else "---" for numeric in self._numeric()])
+        return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+
+    def _repr_html_(self) -> str:
+        head, *body = self._cells()
+        rows = [
+            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+            for tag, row in [("th", head), *(("td", row) for row in body)]
+        ]
+        caption = f"<caption>{html.escape(self.title)}</caption>" if self.title else ""
+        return f"<table>{caption}{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+    def _cells(self) -> list[list[str]]:
+        return [[_text(value) for value in row] for row in [self.columns, *self.rows]]
+
+    def _numeric(self) -> list[bool]:
+        return [
+            any(isinstance(row[index], numbers.Real) for row in self.rows)
+            for index in range(len(self.columns))
+        ]
+
+
+def _text(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        number = float(value)
+        return f"{number:.3f}" if number == 0 or 1e-3 <= abs(number) < 1e5 else f"{number:.2e}"
+    return " ".join(str(value).split())
