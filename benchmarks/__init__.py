@@ -1,0 +1,1 @@
+"""Experiments on a shared runner: `python -m benchmarks list`."""

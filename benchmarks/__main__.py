@@ -1,0 +1,79 @@
+"""The command line: `python -m benchmarks list | run NAME | docs`."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks import docs, runner
+from benchmarks.data import MissingDataError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("list", help="name the experiments")
+    commands.add_parser("docs", help="write docs/results.md from the stored runs")
+    run = commands.add_parser("run", help="run an experiment; a stopped run resumes")
+    run.add_argument("name", choices=runner.names())
+    run.add_argument("--quick", action="store_true", help="the small form, of about a minute")
+    run.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="where NAME.json goes (default: benchmarks/results, or quick/ in it with --quick)",
+    )
+    run.add_argument(
+        "--data",
+        type=Path,
+        metavar="DIR",
+        default=os.environ.get("CUPID_JAX_DATA", "data"),
+        help="the data folder (default: $CUPID_JAX_DATA, or ./data)",
+    )
+    run.add_argument(
+        "--cache",
+        type=Path,
+        metavar="DIR",
+        default=Path.home() / ".cache" / "cupid-jax",
+        help="where trained networks are kept (default: ~/.cache/cupid-jax)",
+    )
+    run.add_argument("--part", action="append", default=[], help="run only this part")
+    run.add_argument("--fresh", action="store_true", help="forget the steps of a stopped run")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Carry out the command in `argv`."""
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if args.command == "list":
+        for name in runner.names():
+            print(f"{name:<12}{runner.declared(name).summary}")
+        return
+    if args.command == "docs":
+        docs.PAGE.write_text(docs.page(), encoding="utf-8")
+        return
+    experiment = runner.declared(args.name)
+    if unknown := set(args.part) - set(experiment.parts):
+        parser.error(f"{args.name} has the parts {list(experiment.parts)}, not {min(unknown)!r}")
+    out = args.out or (runner.RESULTS / "quick" if args.quick else runner.RESULTS)
+    try:
+        stored = runner.execute(
+            args.name,
+            experiment,
+            data=args.data,
+            cache=args.cache,
+            out=out,
+            quick=args.quick,
+            parts=args.part,
+            fresh=args.fresh,
+        )
+    except MissingDataError as error:
+        parser.exit(1, f"{error}\n")
+    except ModuleNotFoundError as error:
+        parser.exit(1, f'{args.name} needs {error.name}: pip install ".[benchmarks]"\n')
+    print(*experiment.tables(stored["figures"]), f"Wrote {out / args.name}.json", sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()
