@@ -1,0 +1,107 @@
+"""Part the graph of one row at a cut, and run each half over a batch with `vmap`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from cupid_jax.splitting import graphs
+from cupid_jax.splitting.cuts import Cut, Cuts, WeightLayer
+
+Arrays = tuple[jax.Array, ...]
+
+
+def row_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    """The shape of a value traced on one row, less its batch axis, which need not come first."""
+    axes = list(shape)
+    if 1 in axes:
+        axes.remove(1)
+    return tuple(axes)
+
+
+class Halves:
+    """B_l and F_l for one shape of example.
+
+    Both take the weights first. `slots` says which weight each array of the graph is; an array
+    without a slot belongs to this shape alone (a position table, say) and stays a constant.
+    """
+
+    def __init__(
+        self, cuts: Cuts, cut: Cut, slots: Mapping[int, int], output_shape: tuple[int, ...]
+    ) -> None:
+        graph = self._graph = cuts.graph
+        self._cut, self._slots, self._output_shape = cut.value, slots, output_shape
+        # Layers beside the cut (a shortcut's projection, a second tower) go in the backbone too,
+        # which runs once for each example, while the head runs at every training step.
+        after = graph.downstream([cut.value])
+        before = [layer for layer in cuts.weight_layers if after.isdisjoint(layer.node.inputs)]
+        self._backbone = graph.upstream([cut.value, *(v for b in before for v in b.node.outputs)])
+        made = set(graph.inputs).union(*(node.outputs for node in self._backbone)) & cuts.varying
+        self._head = graph.upstream([graph.output], given=made)
+        read = {value for node in self._head for value in node.inputs}
+        self._carry = sorted((read & made) - {cut.value})
+        self._taps = _taps(cuts, cut, before)
+        self.shapes = [row_shape(graph.types[v].shape) for v in (cut.value, *self._carry)]
+        self.channel_axis = _channel_axis(cuts, cut)
+        self.backbone = jax.jit(self._run_backbone, static_argnames="taps")
+        self.head = jax.jit(self._run_head)
+
+    def _run_backbone(self, weights: Arrays, inputs: Arrays, taps: bool) -> tuple[Arrays, Arrays]:
+        """The activation followed by the carry; and the taps, if asked for, channels last."""
+
+        def one_row(*row: jax.Array) -> tuple[Arrays, Arrays]:
+            known = self._known(weights, self._graph.inputs, row)
+            values = graphs.run(self._backbone, known)
+            tapped = [
+                jnp.moveaxis(values[tap.value], tap.node.channel_axis(tap.operand), -1)
+                for tap in (self._taps if taps else ())
+            ]
+            passed = [values[value] for value in (self._cut, *self._carry)]
+            return jax.tree.map(
+                lambda a: a.reshape(row_shape(a.shape)), (tuple(passed), tuple(tapped))
+            )
+
+        return jax.vmap(one_row)(*inputs)
+
+    def _run_head(self, weights: Arrays, passed: Arrays) -> jax.Array:
+        def one_row(*row: jax.Array) -> jax.Array:
+            known = self._known(weights, (self._cut, *self._carry), row)
+            return graphs.run(self._head, known)[self._graph.output].reshape(self._output_shape)
+
+        return jax.vmap(one_row)(*passed)
+
+    def _known(self, weights: Arrays, values: Sequence[int], row: Arrays) -> dict[int, Any]:
+        graph = self._graph
+        known = {**graph.scalars, **graph.arrays}
+        known |= {value: weights[slot] for value, slot in self._slots.items()}
+        for value, array in zip(values, row, strict=True):
+            known[value] = array.reshape(graph.types[value].shape).astype(graph.types[value].dtype)
+        return known
+
+
+def _taps(cuts: Cuts, cut: Cut, layers: Sequence[WeightLayer]) -> list[WeightLayer]:
+    """The layers nearest one and two thirds of the way, whose inputs tell something new."""
+    graph = cuts.graph
+    taken = {*graph.inputs, cuts.views(cut.value)[-1]}
+    chosen = []
+    for third in (1, 2):
+        for index in sorted(range(len(layers)), key=lambda i: abs(3 * i - third * len(layers))):
+            value = layers[index].value
+            source = cuts.views(value)[-1]
+            if source not in taken and graph.is_floating(value) and graph.types[value].ndim:
+                taken.add(source)
+                chosen.append(index)
+                break
+    return [layers[index] for index in sorted(chosen)]
+
+
+def _channel_axis(cuts: Cuts, cut: Cut) -> int:
+    """1 for an activation in the layout (N, C, ...) of the convolutions around it, else -1."""
+    convolutions = [layer for layer in cuts.weight_layers if layer.node.product == "conv"]
+    rank = len(row_shape(cuts.graph.types[cut.value].shape)) + 1
+    axes = {
+        layer.node.channel_axis(layer.operand) if cuts.graph.types[layer.value].ndim == rank else -1
+        for layer in convolutions
+    }
+    return 1 if axes == {1} and rank > 2 else -1

@@ -1,0 +1,193 @@
+"""`split`, and the two pytrees that it brings: `Split` and `Features`."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cupid_jax.splitting import tracing, verification
+from cupid_jax.splitting.copies import Model
+from cupid_jax.splitting.cuts import Cuts
+from cupid_jax.splitting.graphs import Graph
+from cupid_jax.splitting.halves import Arrays, Halves
+from cupid_jax.splitting.tracing import Example, Trace
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Features:
+    """All that the head needs. Every leaf has one row for each example.
+
+    Attributes:
+        activation: m, the value at the cut, (N, ...).
+        carry: skip connections, masks and whatever else the head reads from before the cut.
+        example: the shapes of the input they came from; None stands for those given to `split`.
+    """
+
+    activation: jax.Array
+    carry: Arrays = ()
+    example: Example | None = dataclasses.field(default=None, metadata={"static": True})
+
+    def replace(self, **changes: Any) -> "Features":
+        """A copy with other fields, as in `features.replace(activation=perturbed)`."""
+        return dataclasses.replace(self, **changes)
+
+
+class _Plan:
+    """The halves for each shape of example met so far. Compared and hashed by identity."""
+
+    def __init__(self, model: Model, trace: Trace, at: str | None) -> None:
+        self._model, self._at, self._graph = model, at, trace.row
+        self.example = trace.example
+        # JAX arrays never change, so they are shared. NumPy arrays can, so they are copied.
+        self.weights = tuple(
+            array if isinstance(array, jax.Array) else jnp.array(np.array(array))
+            for array in trace.row.arrays.values()
+        )
+        self.name, halves = self._cut(trace, {v: i for i, v in enumerate(trace.row.arrays)})
+        self._halves = {self.example: halves}
+
+    def halves(self, example: Example) -> Halves:
+        # A graph replayed at another image size can give wrong numbers, so each shape has its own.
+        if example not in self._halves:
+            self._refuse_if_changed()
+            try:
+                trace = tracing.trace(self._model, example, rows=2)
+                self._halves[example] = self._cut(trace, self._slots(trace.row))[1]
+            except Exception as error:
+                raise ValueError(
+                    f"the rows of x are {example}, which the model cannot take; it was split on "
+                    f"rows of {self.example}. {error}"
+                ) from error
+        return self._halves[example]
+
+    def _cut(self, trace: Trace, slots: dict[int, int]) -> tuple[str, Halves]:
+        cuts = Cuts(trace.row, trace.example)
+        cut = cuts.resolve(self._at)
+        return cut.name, Halves(cuts, cut, slots, trace.batch.types[trace.batch.output].shape[1:])
+
+    def _slots(self, graph: Graph) -> dict[int, int]:
+        """Which of the weights each array of a later trace is."""
+        identities = {id(weight): slot for slot, weight in enumerate(self.weights)}
+        slots = {}
+        for value, array in graph.arrays.items():
+            equal = (slot for slot, weight in enumerate(self.weights) if _same([array], [weight]))
+            slot = identities[id(array)] if id(array) in identities else next(equal, None)
+            if slot is not None:
+                slots[value] = slot
+        return slots
+
+    def _refuse_if_changed(self) -> None:
+        """The snapshot cannot reach all state: an attribute of some object, an array's contents."""
+        then, now = self._graph, tracing.trace_row(self._model, self.example)
+        if not (
+            [node.operation for node in now.nodes] == [node.operation for node in then.nodes]
+            and _same(list(now.scalars.values()), list(then.scalars.values()))
+            and _same(list(now.arrays.values()), self.weights)
+        ):
+            raise ValueError(
+                "x has a new shape or dtype, so the model must be traced again, but the model has "
+                "changed since it was split. Call split again."
+            )
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Split:
+    """A model in two halves, with `head(backbone(x))` equal to `model(x)`.
+
+    A pytree whose leaves are the model's weights, as they were when it was split. Pass it to a
+    jitted function as an argument, and the weights are not compiled in. Both halves take any
+    batch size and work under `jit`, `grad` and `vmap`.
+    """
+
+    weights: Arrays
+    _plan: _Plan = dataclasses.field(metadata={"static": True})
+
+    @property
+    def at(self) -> str:
+        """The name of the cut, as `layers` lists it."""
+        return self._plan.name
+
+    @property
+    def channel_axis(self) -> int:
+        """The activation's channel axis: 1 among channels-first convolutions, else -1."""
+        return self._plan.halves(self._plan.example).channel_axis
+
+    def backbone(self, x: Any) -> Features:
+        """B_l: run the model on a batch as far as the cut."""
+        return self._backbone(x, taps=False)[0]
+
+    def backbone_with_taps(self, x: Any) -> tuple[Features, Arrays]:
+        """`backbone(x)`, and up to two earlier activations from the same pass, (N, ..., channels).
+
+        They are the inputs of the dense or conv layers nearest one and two thirds of the way
+        through the backbone, and never the model's input or the activation at the cut.
+        """
+        return self._backbone(x, taps=True)
+
+    def head(self, features: Features) -> jax.Array:
+        """F_l: run the rest of the model. The activation is cast to the model's own dtype."""
+        if not isinstance(features, Features):
+            raise TypeError(
+                f"features must be what backbone returns, got {type(features).__name__}. To change "
+                "the activation, pass features.replace(activation=...)."
+            )
+        halves = self._plan.halves(features.example or self._plan.example)
+        passed = (features.activation, *features.carry)
+        shapes = [array.shape for array in passed]
+        expected = [(*shapes[0][:1], *shape) for shape in halves.shapes]
+        if shapes != expected:
+            raise ValueError(
+                f"the activation and carry of features must have shapes {expected}, got {shapes}"
+            )
+        return halves.head(self.weights, passed)
+
+    def _backbone(self, x: Any, taps: bool) -> tuple[Features, Arrays]:
+        x = tracing.as_batch(x)
+        example = Example.of(x)
+        halves = self._plan.halves(example)
+        passed, tapped = halves.backbone(self.weights, tuple(jax.tree.leaves(x)), taps=taps)
+        return Features(passed[0], passed[1:], example), tapped
+
+    def __repr__(self) -> str:
+        return f"Split(at={self.at!r}, example={self._plan.example})"
+
+
+def split(model: Model, x: Any, at: str | None = None) -> Split:
+    """Cut `model` into a backbone and a head, and check them against it on rows of `x`.
+
+    Args:
+        model: in evaluation mode, from a batch to one array: a JAX function, a bound linen module
+            or an NNX module. It is never changed.
+        x: a few rows of input, as an array or a pytree of arrays. At most the first 8 are read.
+        at: a name that `layers` lists: a module's path (its output), a tag, or "input". `name#1`
+            is the second call of a layer. None is the input of the last dense or conv layer.
+
+    Raises:
+        ValueError: the cut cannot be made, or the model is in training mode or mixes rows.
+        TypeError: the model is not a JAX function that returns one floating-point array.
+    """
+    if not isinstance(at, str | None):
+        raise TypeError(f"at must be a name that layers(model, x) lists, or None, got {at!r}")
+    model = tracing.private_copy(model)
+    x = verification.sample_rows(x)
+    trace = tracing.trace(model, Example.of(x), rows=len(jax.tree.leaves(x)[0]))
+    plan = _Plan(model, trace, at)
+    verification.verify(trace, plan.halves(trace.example), plan.weights, x)
+    return Split(plan.weights, plan)
+
+
+def _same(these: Sequence[Any], those: Sequence[Any]) -> bool:
+    def same(this: Any, that: Any) -> bool:
+        if this is that or np.shape(this) != np.shape(that):
+            return this is that
+        if any(jnp.issubdtype(jax.typeof(a).dtype, jax.dtypes.prng_key) for a in (this, that)):
+            return False
+        this, that = np.asarray(this), np.asarray(that)
+        return this.dtype == that.dtype and this.tobytes() == that.tobytes()
+
+    return len(these) == len(those) and all(map(same, these, those))
