@@ -134,7 +134,7 @@ def assemble(
     splits = np.split(known, [train, train + calibration])
 
     reference = x[splits[0]].reshape(-1, x.shape[-1]).astype(np.float64)
-    binary = np.isin(reference, (0, 1)).all(axis=0)
+    binary = np.asarray(np.isin(reference, (0, 1)).all(axis=0))
     centre = np.where(binary, 0, reference.mean(axis=0))
     scale = np.where(binary, 1, reference.std(axis=0))
 

@@ -1,5 +1,6 @@
 import dataclasses
 import doctest
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,6 +28,15 @@ def panels(result):
 
 def test_the_docstring_example():
     assert doctest.testmod(report) == (0, 3)
+
+
+def test_the_manuals_example(capsys):
+    page = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+    names = {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    pyplot.close(names["figure"])
+    assert names["result"]["mine", "NLPD"] < names["result"]["constant variance", "NLPD"]
+    assert "AUROC" in capsys.readouterr().out
 
 
 def test_only_probabilities_are_judged_on_calibration():
