@@ -21,8 +21,7 @@ from cupid_jax.splitting.marks import mark_module
 Model = Callable[[Any], Any]
 Path = tuple[str, ...]
 
-# Their wrappers close over the user's model, but their globals are not part of it.
-_LIBRARIES = sys.stdlib_module_names | {"jax", "jaxlib", "flax", "equinox", "numpy"}
+_LIBRARIES = sys.stdlib_module_names | {"jax", "flax", "equinox"}
 
 
 def snapshot(model: Model) -> Model:
@@ -94,7 +93,9 @@ class _Copier:
 
     def _function(self, function: types.FunctionType, path: Path) -> types.FunctionType:
         code, namespace = function.__code__, function.__globals__
-        is_library = namespace.get("__name__", "").partition(".")[0] in _LIBRARIES
+        is_library = _is_library(function)
+        if is_library and not function.__closure__:
+            return function
 
         def variable(name: str, value: Any) -> Any:
             return self.copy(value, path if is_library else (name,))
@@ -124,6 +125,12 @@ class _Copier:
         if copied is not value:
             vars(copied).update(self.copy(held, ()))
         return copied
+
+
+def _is_library(function: types.FunctionType) -> bool:
+    """A library's wrapper may close over the user's model, but its globals are no part of it."""
+    package = function.__globals__.get("__name__", "").partition(".")[0]
+    return package in _LIBRARIES or "-packages" in function.__code__.co_filename
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import collections
 import difflib
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from cupid_jax.splitting import marks
 from cupid_jax.splitting.graphs import Graph, Node
 from cupid_jax.splitting.tracing import Example
 
-_BLOCKS = {"scan": "scan", "while": "while", "cond": "cond"}
+_CONTROL_FLOW = ("scan", "while", "cond")
 
 
 class Cut(NamedTuple):
@@ -133,8 +134,8 @@ class Cuts:
                 if node.operation == "name":
                     yield self._cut(name, node.outputs[0])
                 else:
-                    block = _BLOCKS.get(node.operation)
-                    where = f"the body of a {block}" if block else f"a {node.operation}"
+                    is_control = node.operation in _CONTROL_FLOW
+                    where = f"the body of a {node.operation}" if is_control else node.operation
                     yield Cut(name, node.outputs[0], position, f"it is inside {where}")
 
     def _weight_layers(self) -> list[WeightLayer]:
@@ -156,12 +157,16 @@ class Cuts:
     def _layer_inputs(self, named: Sequence[Cut]) -> Iterator[Cut]:
         """`classifier:input` where the operation is all of a module, else `block/dense_0:input`."""
         owners = [marks.layer_of(layer.node.scope) for layer in self.weight_layers]
+        inside = collections.Counter(
+            path
+            for owner in owners
+            for path in itertools.accumulate(owner.split("/"), "{}/{}".format)
+        )
         calls = collections.Counter(cut.name for cut in named)
         counts: collections.Counter[str] = collections.Counter()
         for owner, layer in zip(owners, self.weight_layers, strict=True):
-            inside = sum(f"{other}/".startswith(f"{owner}/") for other in owners)
             name = owner
-            if not (owner and layer.node.product and inside == calls[owner]):
+            if not (owner and layer.node.product and inside[owner] == calls[owner]):
                 name = _next_name(layer.node, counts)
             yield self._cut(f"{name}:input", self._shared_source(layer.value), automatic=True)
 
@@ -189,7 +194,7 @@ class Cuts:
 
 
 def _next_name(node: Node, counts: collections.Counter[str]) -> str:
-    kind = node.product or _BLOCKS.get(node.operation, "call")
+    kind = node.product or (node.operation if node.operation in _CONTROL_FLOW else "call")
     stem = f"{marks.layer_of(node.scope)}/{kind}".removeprefix("/")
     counts[stem] += 1
     return f"{stem}_{counts[stem] - 1}"

@@ -59,12 +59,12 @@ class Node:
         calls = [e.params["name"] for e in _nested(self.equation) if e.primitive.name == "jit"]
         return "_bernoulli" in (*calls, *self.scope.split("/"))
 
-    def channel_axis(self, operand: int) -> int:
-        """The axis of its input number `operand` that a product sums over; else the last."""
+    def channel_axes(self, operand: int) -> tuple[int, ...]:
+        """The axes of its input number `operand` that a product sums over; else the last."""
         numbers: Any = self.equation.params.get("dimension_numbers")
         if self.product == "conv":
-            return (numbers.lhs_spec, numbers.rhs_spec)[operand][1]
-        return max(numbers[0][operand], default=-1) if self.product == "dense" else -1
+            return ((numbers.lhs_spec, numbers.rhs_spec)[operand][1],)
+        return tuple(numbers[0][operand]) if self.product == "dense" else (-1,)
 
     def flops(self) -> int:
         """An estimate of its floating-point operations."""

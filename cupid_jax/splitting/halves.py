@@ -53,10 +53,7 @@ class Halves:
         def one_row(*row: jax.Array) -> tuple[Arrays, Arrays]:
             known = self._known(weights, self._graph.inputs, row)
             values = graphs.run(self._backbone, known)
-            tapped = [
-                jnp.moveaxis(values[tap.value], tap.node.channel_axis(tap.operand), -1)
-                for tap in (self._taps if taps else ())
-            ]
+            tapped = [_channels_last(values[tap.value], tap) for tap in self._taps if taps]
             passed = [values[value] for value in (self._cut, *self._carry)]
             return jax.tree.map(
                 lambda a: a.reshape(row_shape(a.shape)), (tuple(passed), tuple(tapped))
@@ -96,12 +93,19 @@ def _taps(cuts: Cuts, cut: Cut, layers: Sequence[WeightLayer]) -> list[WeightLay
     return [layers[index] for index in sorted(chosen)]
 
 
+def _channels_last(array: jax.Array, layer: WeightLayer) -> jax.Array:
+    axes = layer.node.channel_axes(layer.operand)
+    array = jnp.moveaxis(array, axes, range(-len(axes), 0))
+    return array.reshape(*array.shape[: array.ndim - len(axes)], -1)
+
+
 def _channel_axis(cuts: Cuts, cut: Cut) -> int:
     """1 for an activation in the layout (N, C, ...) of the convolutions around it, else -1."""
-    convolutions = [layer for layer in cuts.weight_layers if layer.node.product == "conv"]
-    rank = len(row_shape(cuts.graph.types[cut.value].shape)) + 1
-    axes = {
-        layer.node.channel_axis(layer.operand) if cuts.graph.types[layer.value].ndim == rank else -1
-        for layer in convolutions
+    types = cuts.graph.types
+    rank = len(row_shape(types[cut.value].shape)) + 1
+    layouts = {
+        (types[layer.value].ndim, *layer.node.channel_axes(layer.operand))
+        for layer in cuts.weight_layers
+        if layer.node.product == "conv"
     }
-    return 1 if axes == {1} and rank > 2 else -1
+    return 1 if layouts == {(rank, 1)} else -1

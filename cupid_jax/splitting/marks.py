@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen
 from jax.ad_checkpoint import checkpoint_name
+from jax.extend.core import get_opaque_trace_state
 
 Tree = TypeVar("Tree")
 
@@ -53,8 +54,21 @@ def key_suffix(path: jax.tree_util.KeyPath) -> str:
 @contextlib.contextmanager
 def marking() -> Iterator[None]:
     """While tracing in this context, every linen submodule marks its output."""
-    with _cache_partition(object()), linen.intercept_methods(_intercept):
-        yield
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_cache_partition(object()))
+        latest_trace = None
+
+        def intercept(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+            nonlocal latest_trace
+            # `nn.jit` shares one trace between like modules, and with it the first one's path.
+            # So once a module has run in an inner trace, all later ones get a new partition.
+            if (trace := get_opaque_trace_state()) != latest_trace:
+                latest_trace = trace
+                stack.enter_context(_cache_partition(object()))
+            return _call_linen(context.module, context.method_name, lambda: method(*args, **kwargs))
+
+        with linen.intercept_methods(intercept):
+            yield
 
 
 def mark_module(module: Any, path: str) -> None:
@@ -75,13 +89,11 @@ def _marking_class(base: Any, path: str) -> type:
     return type(base)(base.__name__, (base,), {"__call__": call, "__module__": base.__module__})
 
 
-def _intercept(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-    module, method_name = context.module, context.method_name
-    if method_name == "setup" or module.scope is None or not module.path:
-        return method(*args, **kwargs)
+def _call_linen(module: linen.Module, method: str, call: Callable[[], Any]) -> Any:
+    if method == "setup" or module.scope is None or not module.path:
+        return call()
     path = "/".join(module.path)
-    name = path if method_name == "__call__" else f"{path}.{method_name}"
-    return _call_layer(path, name, lambda: method(*args, **kwargs))
+    return _call_layer(path, path if method == "__call__" else f"{path}.{method}", call)
 
 
 def _call_layer(path: str, name: str, call: Callable[[], Any]) -> Any:

@@ -57,7 +57,7 @@ class _Plan:
             try:
                 trace = tracing.trace(self._model, example, rows=2)
                 self._halves[example] = self._cut(trace, self._slots(trace.row))[1]
-            except Exception as error:
+            except (TypeError, ValueError) as error:
                 raise ValueError(
                     f"the rows of x are {example}, which the model cannot take; it was split on "
                     f"rows of {self.example}. {error}"

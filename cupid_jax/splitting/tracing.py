@@ -1,6 +1,7 @@
 """Trace a model on inputs of given shapes, and say what is wrong when it cannot be traced."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.errors
@@ -16,6 +17,7 @@ EVALUATION_MODE = (
     "Put it in evaluation mode: train=False, deterministic=True or use_running_average=True in "
     "linen, model.eval() in NNX, eqx.nn.inference_mode(model) in Equinox."
 )
+_ARRAY = (jax.Array, np.ndarray)
 _BIND = "Pass net.bind(variables), or lambda x: net.apply(variables, x)."
 
 
@@ -63,7 +65,7 @@ def as_batch(x: Any) -> Any:
                 f"{name} has no batch axis. x must be an array, or a pytree of arrays, with one "
                 "row for each example; close over whatever else the model takes."
             )
-        if leaf.dtype.kind in "OSUMm":
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "OSUMm":
             raise TypeError(f"{name} must hold numbers, got dtype {leaf.dtype}")
     if len({leaf.shape[0] for leaf in leaves.values()}) > 1:
         shapes = ", ".join(f"{name} {leaf.shape}" for name, leaf in leaves.items())
@@ -84,7 +86,7 @@ def private_copy(model: Any) -> Model:
 
 def trace(model: Model, example: Example, rows: int) -> Trace:
     """Trace on one row and on `rows` rows, and refuse a model whose traces show it unfit."""
-    jaxpr = _jaxpr(model, example, rows)
+    jaxpr = _jaxpr(model, example, rows, snapshot)
     batch = graphs.flatten(jaxpr)
     output = batch.types[batch.output]
     if output.shape[:1] != (rows,):
@@ -98,9 +100,9 @@ def trace(model: Model, example: Example, rows: int) -> Trace:
         raise ValueError("the model's output does not depend on x")
     try:
         row = trace_row(model, example)
-    except Exception as error:
+    except ValueError as error:
         raise ValueError(
-            f"model runs on {rows} rows but not on one, and must take any batch size: {error}"
+            f"model must take any batch size, but runs on {rows} rows and not on one. {error}"
         ) from error
     if row.types[row.output].size * rows != output.size:
         raise ValueError(
@@ -113,7 +115,12 @@ def trace(model: Model, example: Example, rows: int) -> Trace:
 
 def trace_row(model: Model, example: Example) -> graphs.Graph:
     """The model's graph for a batch of one row."""
-    return graphs.flatten(_jaxpr(model, example, 1))
+    try:
+        return graphs.flatten(_jaxpr(model, example, 1, marked_copy))
+    except ValueError:
+        # Marked modules differ in class, so a model that zips their trees (`eqx.combine`, stacking
+        # its layers) fails. It still has its tags and automatic cuts.
+        return graphs.flatten(_jaxpr(model, example, 1, snapshot))
 
 
 def _refuse_randomness(row: graphs.Graph, batch: graphs.Graph) -> None:
@@ -126,10 +133,13 @@ def _refuse_randomness(row: graphs.Graph, batch: graphs.Graph) -> None:
         )
 
 
-def _jaxpr(model: Model, example: Example, rows: int) -> Any:
-    def call(x: Any) -> jax.Array:
+def _jaxpr(model: Model, example: Example, rows: int, copy: Callable[[Model], Model]) -> Any:
+    returned = []
+
+    def call(x: Any) -> jax.Array | None:
         # Copied inside the trace, since NNX lets only the trace that made a module update it.
-        return _one_array(marked_copy(model)(x))
+        returned.append(output := copy(model)(x))
+        return jnp.asarray(output) if isinstance(output, _ARRAY) else None
 
     try:
         with marks.marking():
@@ -151,8 +161,13 @@ def _jaxpr(model: Model, example: Example, rows: int) -> Any:
             "compute its activations there, write its head in JAX, and split that at='input'."
         ) from error
     except Exception as error:
-        error.add_note(f"Raised by model(x) on a batch of {rows}, each row of x being {example}.")
-        raise
+        raise ValueError(
+            f"model(x) failed on a batch of {rows}, each row being {example}: "
+            f"{type(error).__name__}: {error}\nThe model takes one argument, a whole batch. Wrap "
+            "it in a lambda if it needs more, or in jax.vmap if it takes a single example."
+        ) from error
+    if not isinstance(returned[0], _ARRAY):
+        raise TypeError(_how_to_wrap(returned[0]))
     if any(isinstance(constant, jax.Ref) for constant in jaxpr.consts):
         raise TypeError("model closes over a mutable jax.Ref: close over its value, ref[...]")
     if any(isinstance(constant, jax.core.Tracer) for constant in jaxpr.consts):
@@ -163,12 +178,10 @@ def _jaxpr(model: Model, example: Example, rows: int) -> Any:
     return jaxpr
 
 
-def _one_array(output: Any) -> jax.Array:
-    if isinstance(output, jax.Array | np.ndarray):
-        return jnp.asarray(output)
+def _how_to_wrap(output: Any) -> str:
     key = repr(next(iter(output))) if isinstance(output, dict) and output else "0"
     pick = f"[{key}]" if isinstance(output, dict | tuple | list) else ".logits"
-    raise TypeError(
+    return (
         f"model must return one array, got {type(output).__name__}. Wrap it to pick the logits or "
         f"the regression output, as in lambda x: model(x){pick}. If it also returns new batch "
         "statistics, take it out of training mode."

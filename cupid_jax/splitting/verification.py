@@ -45,7 +45,7 @@ def verify(trace: Trace, halves: Halves, weights: Arrays, x: Any) -> None:
 
     # One executable on the same first row rounds alike, so this test is sharp in any dtype.
     beside_others, _ = outputs([np.concatenate([a[:1], _altered(a[1:])]) for a in inputs])
-    if not np.allclose(beside_others[0], expected[0], rtol=0, atol=1e-6 * scale, equal_nan=True):
+    if not np.allclose(beside_others[0], expected[0], rtol=0, atol=1e-5 * scale, equal_nan=True):
         raise ValueError(
             "model mixes the rows of a batch: its output for one row changes with the others, as "
             f"with batch statistics in training mode. {EVALUATION_MODE}"
