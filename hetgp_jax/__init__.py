@@ -1,0 +1,30 @@
+"""Uncertainty for any regression model, from a heteroscedastic GP on its residuals.
+
+    gp = hetgp_jax.fit(x, y, prediction)
+    low, high = gp.predict(x_new, prediction_new).interval(0.95)
+
+`init`, `loss`, `train_step` and `apply` are the pure functions that `fit` is built on. Equation
+numbers are those of Mallanna, Thakur, Dwivedi and Kurmi, "Quantifying Uncertainty in Neural
+Networks through Residuals", CIKM 2024.
+"""
+
+from hetgp_jax.estimator import fit
+from hetgp_jax.fitted import FittedGP, load
+from hetgp_jax.model import apply, loss
+from hetgp_jax.natural_gradient import natural_gradient
+from hetgp_jax.presets import Preset
+from hetgp_jax.training import init, train_step
+from hetgp_jax.uncertainty import Uncertainty
+
+__all__ = [
+    "FittedGP",
+    "Preset",
+    "Uncertainty",
+    "apply",
+    "fit",
+    "init",
+    "load",
+    "loss",
+    "natural_gradient",
+    "train_step",
+]

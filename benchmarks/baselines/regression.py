@@ -1,0 +1,157 @@
+"""What a practitioner would try first on a black box's held-out residuals.
+
+Every rival sees the same rows, with the black box's prediction as one more column, and forecasts
+the residual of each test row.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize, stats
+from scipy.spatial.distance import cdist
+
+LEVEL = 0.95
+
+
+class Residuals(NamedTuple):
+    """Held-out columns (N, C + 1) and residuals (N,), and the test rows' columns (T, C + 1)."""
+
+    columns: np.ndarray
+    residual: np.ndarray
+    test_columns: np.ndarray
+
+
+class Forecast(NamedTuple):
+    """Mean and central interval of each test residual, and its deviation if it is Gaussian."""
+
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    deviation: np.ndarray | None = None
+
+
+def gaussian(mean: np.ndarray, variance: np.ndarray) -> Forecast:
+    deviation = np.sqrt(variance)
+    return Forecast(mean, *stats.norm.interval(LEVEL, mean, deviation), deviation)
+
+
+def constant_variance(task: Residuals, seed: int) -> Forecast:
+    zeros = np.zeros(len(task.test_columns))
+    return gaussian(zeros, zeros + np.mean(task.residual**2))
+
+
+def split_conformal(task: Residuals, seed: int) -> Forecast:
+    from crepes import ConformalRegressor
+
+    zeros = np.zeros(len(task.test_columns))
+    bounds = ConformalRegressor().fit(task.residual).predict_int(zeros, confidence=LEVEL)
+    return Forecast(zeros, *bounds.T)
+
+
+def normalised_conformal(task: Residuals, seed: int) -> Forecast:
+    """Half of the rows estimate difficulty from their neighbours' errors, and half calibrate."""
+    from crepes import ConformalRegressor
+    from crepes.extras import DifficultyEstimator
+
+    first, second = np.array_split(np.random.default_rng(seed).permutation(len(task.residual)), 2)
+    difficulty = DifficultyEstimator().fit(
+        task.columns[first], residuals=task.residual[first], k=min(25, len(first) // 3)
+    )
+    regressor = ConformalRegressor().fit(
+        task.residual[second], sigmas=difficulty.apply(task.columns[second])
+    )
+    zeros = np.zeros(len(task.test_columns))
+    sigmas = difficulty.apply(task.test_columns)
+    return Forecast(zeros, *regressor.predict_int(zeros, sigmas=sigmas, confidence=LEVEL).T)
+
+
+def rio(task: Residuals, seed: int) -> Forecast:
+    """RIO (Qiu et al. 2020): one RBF kernel on the inputs plus one on the prediction.
+
+    The posterior is exact, where RIO's is sparse. The five hyperparameters maximise the marginal
+    likelihood of up to 600 rows.
+    """
+    unit = task.residual.std()
+    residual = task.residual / unit
+
+    def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        inputs = cdist(a[:, :-1], b[:, :-1], "sqeuclidean") / (a.shape[1] - 1)
+        return np.stack([inputs, cdist(a[:, -1:], b[:, -1:], "sqeuclidean")])
+
+    def terms(logs: np.ndarray, squared: np.ndarray) -> np.ndarray:
+        return np.exp(logs[:2, None, None] - 0.5 * squared * np.exp(-logs[2:4, None, None]))
+
+    rows = np.random.default_rng(seed).permutation(len(residual))[:600]
+    squared, eye = distances(task.columns[rows], task.columns[rows]), np.eye(len(rows))
+
+    def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        kernels = terms(logs, squared)
+        factor = linalg.cho_factor(kernels.sum(0) + np.exp(logs[4]) * eye)
+        inverse = linalg.cho_solve(factor, eye)
+        weights = inverse @ residual[rows]
+        slope = 0.5 * (inverse - np.outer(weights, weights))
+        by_length = 0.5 * (slope * kernels * squared).sum((1, 2)) * np.exp(-logs[2:4])
+        gradient = np.r_[(slope * kernels).sum((1, 2)), by_length, np.exp(logs[4]) * slope.trace()]
+        return 0.5 * residual[rows] @ weights + np.log(np.diag(factor[0])).sum(), gradient
+
+    start = np.log([0.3, 0.3, 1.0, 1.0, 0.5])
+    logs = optimize.minimize(objective, start, jac=True, bounds=[(-9, 7)] * 5, tol=1e-5).x
+    gram = terms(logs, distances(task.columns, task.columns)).sum(0)
+    root = linalg.cholesky(gram + np.exp(logs[4]) * np.eye(len(gram)), lower=True)
+    cross = terms(logs, distances(task.columns, task.test_columns)).sum(0)
+    projected = linalg.solve_triangular(root, cross, lower=True)
+    mean = projected.T @ linalg.solve_triangular(root, residual, lower=True)
+    variance = np.exp(logs[[0, 1, 4]]).sum() - (projected**2).sum(0)
+    return gaussian(unit * mean, unit**2 * variance)
+
+
+def _early_stopping_rows(task: Residuals, seed: int) -> tuple[tuple, tuple, float]:
+    """80% of the rows to fit and 20% to stop on, with residuals of unit deviation, and the unit."""
+    unit = float(task.residual.std())
+    order = np.random.default_rng(seed).permutation(len(task.residual))
+    stop, fit = np.split(order, [len(order) // 5])
+    scaled = task.residual / unit
+    return (task.columns[fit], scaled[fit]), (task.columns[stop], scaled[stop]), unit
+
+
+def catboost(task: Residuals, seed: int) -> Forecast:
+    from catboost import CatBoostRegressor
+
+    fit, stop, unit = _early_stopping_rows(task, seed)
+    model = CatBoostRegressor(
+        loss_function="RMSEWithUncertainty",
+        iterations=2000,
+        learning_rate=0.04,
+        border_count=64,
+        early_stopping_rounds=50,
+        random_seed=seed,
+        thread_count=1,
+        verbose=False,
+        allow_writing_files=False,
+    ).fit(*fit, eval_set=stop)
+    mean, variance = model.predict(task.test_columns, prediction_type="RMSEWithUncertainty").T
+    return gaussian(unit * mean, unit**2 * variance)
+
+
+def ngboost(task: Residuals, seed: int) -> Forecast:
+    from ngboost import NGBRegressor
+    from sklearn.tree import DecisionTreeRegressor
+
+    fit, stop, unit = _early_stopping_rows(task, seed)
+    tree = DecisionTreeRegressor(max_depth=3, random_state=seed)
+    model = NGBRegressor(
+        Base=tree, n_estimators=600, learning_rate=0.03, random_state=seed, verbose=False
+    ).fit(*fit, *stop, early_stopping_rounds=25)
+    normal = model.pred_dist(task.test_columns, max_iter=model.best_val_loss_itr + 1).params
+    return gaussian(unit * normal["loc"], (unit * normal["scale"]) ** 2)
+
+
+RIVALS: dict[str, Callable[[Residuals, int], Forecast]] = {
+    "constant variance": constant_variance,
+    "split conformal": split_conformal,
+    "normalised conformal": normalised_conformal,
+    "RIO": rio,
+    "CatBoost": catboost,
+    "NGBoost": ngboost,
+}

@@ -1,0 +1,161 @@
+"""What `fit` returns."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from typing import TYPE_CHECKING, Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hetgp_jax import inputs, loop, model
+from hetgp_jax.compiling import quick_jit
+from hetgp_jax.likelihoods import Components
+from hetgp_jax.presets import Preset
+from hetgp_jax.scaling import Affine, Scaling
+from hetgp_jax.uncertainty import Uncertainty
+from uq_jax import batches, checkpoints, checks, conformal
+
+if TYPE_CHECKING:
+    from uq_jax.report import Report
+
+FORMAT, FORMAT_VERSION = "hetgp", 1
+_STATIC = {"static": True}
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class FittedGP:
+    """A fitted HetGP: an immutable pytree.
+
+    Attributes:
+        params: The pure layer's parameters, in scaled units, with a first axis over the D outputs.
+        scaling: From users' units to those.
+        scores: The held-out scores, after `calibrate`.
+        preset: The choices it was fitted with.
+        output_shape: `y.shape[1:]`.
+        column_names: Of `x`, if it was a data frame.
+    """
+
+    params: model.Params
+    scaling: Scaling
+    scores: conformal.Scores | None
+    preset: Preset = dataclasses.field(metadata=_STATIC)
+    output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
+    column_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
+
+    def predict(self, x: Any, prediction: Any) -> Uncertainty:
+        """The predictive distribution at (N, C) `x`, where the black box gave `prediction`.
+
+        The input is checked, any number of rows is taken in chunks, and the arrays are NumPy's.
+        """
+        x, prediction = self._checked(x, prediction)
+        params = jax.device_put(self.params)
+        shapes = []
+
+        def chunk(rows: tuple[np.ndarray, np.ndarray]) -> tuple[jax.Array, ...]:
+            moments, components = _residuals_on_device(params, *self.scaling.inputs(*rows))
+            shapes.append(components)
+            return moments
+
+        moments = batches.map_rows(chunk, (x, prediction), 512)
+        return self._in_target_units(moments, jax.device_get(shapes[0]), prediction, np)
+
+    def apply(self, x: Any, prediction: Any) -> Uncertainty:
+        """`predict` for use under `jit`, `grad` and `vmap`. Only shapes are checked."""
+        x, prediction = self._shaped(jnp.asarray(x), jnp.asarray(prediction))
+        scaled = self.scaling.inputs(x, prediction, jnp)
+        return self._in_target_units(*_residuals(self.params, *scaled), prediction, jnp)
+
+    def calibrate(self, x: Any, y: Any, prediction: Any, *, strata: Any = None) -> Self:
+        """A copy whose intervals are conformal, from rows that neither it nor the black box saw.
+
+        They then cover at least their level, on average over rows like these, whatever the quality
+        of the fit. With (N,) labels `strata` they can do so within each label. Nothing else changes.
+        """
+        u = self.predict(x, prediction)
+        y = checks.like("y", checks.numeric("y", y), u.prediction.shape)
+        return dataclasses.replace(self, scores=conformal.Scores.of(u.nonconformity(y), strata))
+
+    def report(self, x: Any, y: Any, prediction: Any, *, level: float = 0.95) -> Report:
+        """Scores on held-out rows, beside the black box with the best constant variance for them."""
+        from uq_jax import report
+
+        u = self.predict(x, prediction)
+        y = checks.like("y", checks.numeric("y", y), u.prediction.shape)
+        ours = report.Forecast(u.prediction, u.variance, u.interval(level), u.log_prob(y), level)
+        constant = report.gaussian(y, np.asarray(prediction).reshape(y.shape), level=level)
+        return report.regression(y, {"HetGP": ours, "constant variance": constant})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to the folder `path`. If that fails, an older save there stays whole."""
+        settings = {
+            "preset": dataclasses.asdict(self.preset),
+            "output_shape": self.output_shape,
+            "column_names": self.column_names,
+            "strata": None if self.scores is None else self.scores.names,
+        }
+        arrays = checkpoints.named_leaves(self)
+        checkpoints.save(path, FORMAT, FORMAT_VERSION, arrays, settings)
+
+    def __repr__(self) -> str:
+        return (
+            f"FittedGP(columns={np.shape(self.scaling.x.centre)[-1]}, "
+            f"output_shape={self.output_shape}, "
+            f"inducing_points={np.shape(self.params.mean.inducing)[-2]}, "
+            f"calibrated={self.scores is not None})"
+        )
+
+    def _checked(self, x: Any, prediction: Any) -> tuple[np.ndarray, np.ndarray]:
+        inputs.same_names(x, self.column_names)
+        return self._shaped(checks.numeric("x", x), checks.numeric("prediction", prediction))
+
+    def _shaped(self, x: Any, prediction: Any) -> tuple[Any, Any]:
+        return inputs.new_rows(x, prediction, len(self.scaling.x.centre), self.output_shape)
+
+    def _in_target_units(
+        self, moments: Any, components: Components, prediction: Any, xp: Any
+    ) -> Uncertainty:
+        mean, aleatoric, epistemic, log_noise_variance = moments
+        offset, unit = self.scaling.offset[None], self.scaling.unit[None]
+        arrays = (
+            prediction + offset + unit * mean,
+            unit**2 * aleatoric,
+            unit**2 * epistemic + self.scaling.unchecked_variance(prediction, xp),
+            log_noise_variance,
+        )
+        corrected, noise, model, unsure = (a.reshape(-1, *self.output_shape) for a in arrays)
+        shape = Components(*(part.reshape(1, *self.output_shape, -1) for part in components))
+        return Uncertainty(corrected, noise, model, unsure, shape, self.scores)
+
+
+def load(path: str | os.PathLike[str]) -> FittedGP:
+    """The fit that `save` wrote to the folder `path`."""
+    arrays, settings = checkpoints.load(path, FORMAT, FORMAT_VERSION)
+    preset, strata = Preset(**settings["preset"]), settings["strata"]
+    # Only the structure of this template is used: every leaf comes from the file.
+    state = jax.eval_shape(lambda: loop.start(jax.random.key(0), jnp.zeros((1, 1)), preset))
+    template = FittedGP(
+        state.params,
+        Scaling(Affine(0, 0), Affine(0, 0), 0, 0, 0),
+        None if strata is None else conformal.Scores(0, 0, tuple(strata)),
+        preset,
+        tuple(settings["output_shape"]),
+        tuple(settings["column_names"]),
+    )
+    return checkpoints.fill(template, arrays)
+
+
+def _residuals(params: model.Params, x: jax.Array, prediction: jax.Array) -> tuple[Any, Components]:
+    """Four (N, D) moments of the scaled residuals, and each output's noise shape."""
+
+    def one(output: tuple[model.Params, jax.Array]) -> Uncertainty:
+        return model.apply(output[0], jnp.column_stack([x, output[1]]))
+
+    u = jax.lax.map(one, (params, prediction.T))
+    return (u.prediction.T, u.aleatoric.T, u.epistemic.T, u.log_noise_variance.T), u.components
+
+
+_residuals_on_device = quick_jit(_residuals)

@@ -1,0 +1,75 @@
+"""HetGP on residuals as pure functions of its parameters: the bound, and the predictive."""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from hetgp_jax import predictive, sparse_gp
+from hetgp_jax.gaussians import Marginal, kl_divergence
+from hetgp_jax.likelihoods import Components, Likelihood, expected_log_prob
+from hetgp_jax.sparse_gp import SparseGP
+from hetgp_jax.uncertainty import Uncertainty
+
+
+class Params(NamedTuple):
+    """Everything that is trained.
+
+    Attributes:
+        mean: The GP of the residual mean, f.
+        noise: The GP of the log noise variance, g, less `noise_level`.
+        noise_level: The prior mean of g, which is 0 in the paper.
+        likelihood: The shape of the noise.
+    """
+
+    mean: SparseGP
+    noise: SparseGP
+    noise_level: jax.Array
+    likelihood: Likelihood
+
+
+def marginals(params: Params, x: jax.Array) -> tuple[Marginal, Marginal]:
+    """q(f) and q(g) at each row of (N, C) `x`."""
+    chex.assert_shape(x, (None, params.mean.inducing.shape[1]))
+    mean, variance = sparse_gp.marginal(params.noise, x)
+    return sparse_gp.marginal(params.mean, x), Marginal(mean + params.noise_level, variance)
+
+
+def bound(
+    params: Params, x: jax.Array, residual: jax.Array, weight: jax.Array | float = 1.0
+) -> jax.Array:
+    """The evidence lower bound (Eq. 5), summed over rows. The arguments are those of `loss`."""
+    chex.assert_shape(residual, (len(x),))
+    chex.assert_shape(jnp.asarray(weight), (len(x),) if jnp.ndim(weight) else ())
+    each = expected_log_prob(params.likelihood.components(), residual, *marginals(params, x))
+    divergence = kl_divergence(params.mean.posterior) + kl_divergence(params.noise.posterior)
+    return jnp.sum(weight * each) - divergence
+
+
+def loss(
+    params: Params, x: jax.Array, residual: jax.Array, weight: jax.Array | float = 1.0
+) -> jax.Array:
+    """The negative of the bound and of the log priors of any parts that have a `log_prior`.
+
+    Args:
+        params: From `init(...).params`.
+        x: (N, C) inputs.
+        residual: (N,) targets less the black box's predictions.
+        weight: How many rows each row stands for, one number or (N,). For a minibatch it is the
+            number of all rows over the number in the batch; for padding it is 0.
+    """
+    parts = params.mean.kernel, params.noise.kernel, params.likelihood
+    log_prior = sum(part.log_prior() for part in parts if hasattr(part, "log_prior"))
+    return -bound(params, x, residual, weight) - log_prior
+
+
+def apply(params: Params, x: jax.Array) -> Uncertainty:
+    """The predictive distribution of the residual (Eq. 6) at each row of (N, C) `x`."""
+    mean, log_noise = marginals(params, x)
+    # Far from the data a linear kernel term would take exp(g) past what floats can hold.
+    log_noise = Marginal(jnp.clip(log_noise.mean, -30, 30), jnp.minimum(log_noise.variance, 4))
+    components = params.likelihood.components()
+    aleatoric = predictive.aleatoric(components, log_noise)
+    shape = Components(*(part[None] for part in components))
+    return Uncertainty(mean.mean, aleatoric, mean.variance, log_noise.variance, shape)

@@ -1,0 +1,83 @@
+"""The predictive distribution of a residual (Eq. 6): a scale mixture, with no closed form."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtr
+from jax.scipy.stats import norm
+
+from hetgp_jax.gaussians import Marginal
+from hetgp_jax.likelihoods import Components
+
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
+_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+
+
+class Spread(NamedTuple):
+    """How one residual is distributed about its mean: the variance of f, and q(g). All scalars."""
+
+    epistemic: jax.Array
+    log_noise: Marginal
+
+
+def aleatoric(components: Components, log_noise: Marginal) -> jax.Array:
+    """The expected noise variance, E exp(g) times the variance of the unscaled noise."""
+    log_weight, location, variance = components
+    unscaled = jnp.sum(jnp.exp(log_weight) * (variance + location**2))
+    return unscaled * jnp.exp(log_noise.mean + log_noise.variance / 2)
+
+
+def spread(
+    components: Components, noise: jax.Array, epistemic: jax.Array, log_noise_variance: jax.Array
+) -> Spread:
+    """The spread whose `aleatoric` variance is `noise`."""
+    unit = aleatoric(components, Marginal(jnp.zeros(()), log_noise_variance))
+    return Spread(epistemic, Marginal(jnp.log(noise / unit), log_noise_variance))
+
+
+def _given_noise(
+    components: Components, spread: Spread, nodes: jax.Array | np.ndarray
+) -> tuple[jax.Array, jax.Array]:
+    """Locations and deviations, (K, Q), of the Gaussians at Q standard scores of g."""
+    scale = jnp.exp((spread.log_noise.mean + jnp.sqrt(spread.log_noise.variance) * nodes) / 2)
+    variance = spread.epistemic + jnp.outer(components.variance, scale**2)
+    return jnp.outer(components.location, scale), jnp.sqrt(variance)
+
+
+def log_prob(components: Components, spread: Spread, error: jax.Array) -> jax.Array:
+    """The log density of a residual that lies `error` from its mean.
+
+    A far error is explained by a g far out in its own tail, where Gauss-Hermite has no nodes. So
+    the trapezoid rule is used, on a grid that stretches past the integrand's peak.
+    """
+    mean, variance = spread.log_noise
+    # For unit noise the peak is at W(surprise) / sqrt(variance), and Lambert's W is under log1p.
+    surprise = 0.5 * variance * error**2 * jnp.exp(-mean) / jnp.max(components.variance)
+    peak = jax.lax.stop_gradient(jnp.minimum(jnp.log1p(surprise) / jnp.sqrt(variance), 50))
+    step = (14 + peak) / 63
+    nodes = -6 + step * np.arange(64)
+    each = norm.logpdf(error, *_given_noise(components, spread, nodes))
+    each += components.log_weight[:, None] + norm.logpdf(nodes)[None]
+    return jax.nn.logsumexp(each) + jnp.log(step)
+
+
+def lower_quantile(components: Components, spread: Spread, tail: jax.Array) -> jax.Array:
+    """The error that a share `tail` of residuals fall below."""
+    location, deviation = _given_noise(components, spread, _NODES)
+    weight = jnp.outer(jnp.exp(components.log_weight), _WEIGHTS)
+    unit = jnp.sqrt(spread.epistemic + jnp.exp(spread.log_noise.mean))
+
+    def excess(error: jax.Array) -> jax.Array:
+        return jnp.sum(weight * ndtr((error - location) / deviation)) - tail
+
+    def halve(index: jax.Array, at: jax.Array) -> jax.Array:
+        return at - jnp.sign(excess(unit * jnp.sinh(at))) * 8 * 0.5**index
+
+    # Bisection on a sinh scale spans 1e6 units. A Newton step then polishes the root, and gives it
+    # the derivatives that bisection lacks.
+    at = jax.lax.fori_loop(0, 15, halve, jnp.zeros_like(unit))
+    root = jax.lax.stop_gradient(unit * jnp.sinh(at))
+    value, density = jax.jvp(excess, (root,), (jnp.ones_like(root),))
+    return root - value / jax.lax.stop_gradient(density)

@@ -1,0 +1,123 @@
+"""The training state and one step: natural gradients for the posteriors, Adam for the rest."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+from tinygp.kernels import Kernel
+
+from hetgp_jax import sparse_gp
+from hetgp_jax.kernels import ColumnKernel
+from hetgp_jax.likelihoods import Likelihood, Mixture
+from hetgp_jax.model import Params, loss
+from hetgp_jax.natural_gradient import natural_gradient
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class State:
+    """The parameters, and the optimizer of all but their two posteriors."""
+
+    params: Params
+    optimizer_state: optax.OptState
+    optimizer: optax.GradientTransformation = dataclasses.field(metadata={"static": True})
+
+
+class Info(NamedTuple):
+    """`loss` on the batch, before the step."""
+
+    loss: jax.Array
+
+
+@functools.cache  # A new optimizer object would make `jit` compile again.
+def adam(learning_rate: float) -> optax.GradientTransformation:
+    """Adam with the short memory that a fit of a few hundred steps needs."""
+    return optax.flatten(optax.adam(learning_rate, b1=0.8, b2=0.95))
+
+
+def init(
+    key: jax.Array,
+    x: jax.Array,
+    *,
+    inducing_points: int = 128,
+    noise_inducing_points: int = 32,
+    kernel: Kernel | None = None,
+    noise_kernel: Kernel | None = None,
+    likelihood: Likelihood | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+) -> State:
+    """The state before training, for centred inputs and residuals of about unit deviation.
+
+    Args:
+        key: Picks the rows at which the inducing points start.
+        x: (N, C) inputs, or a sample of them.
+        inducing_points: For the residual mean; at most N are used.
+        noise_inducing_points: For the log noise; at most N are used.
+        kernel: Of the residual mean: any tinygp kernel. By default a `ColumnKernel`.
+        noise_kernel: The same, of the log noise.
+        likelihood: By default a `Mixture`.
+        optimizer: For the kernels, the likelihood and the inducing points. By default Adam.
+    """
+    chex.assert_rank(x, 2)
+    x = jnp.asarray(x, float)
+    rows = x[jax.random.permutation(key, len(x))]
+    default = ColumnKernel.create(x)
+    params = Params(
+        sparse_gp.init(default if kernel is None else kernel, rows[:inducing_points]),
+        sparse_gp.init(
+            default if noise_kernel is None else noise_kernel, rows[:noise_inducing_points]
+        ),
+        jnp.full((), -0.5, x.dtype),
+        Mixture.create() if likelihood is None else likelihood,
+    )
+    optimizer = adam(0.08) if optimizer is None else optimizer
+    return State(params, optimizer.init(_with_posteriors(params, None, None)), optimizer)
+
+
+def train_step(
+    state: State,
+    x: jax.Array,
+    residual: jax.Array,
+    weight: jax.Array | float = 1.0,
+    *,
+    step_size: jax.Array | float = 0.5,
+    rate: jax.Array | float = 1.0,
+) -> tuple[State, Info]:
+    """A natural step on both posteriors, then a step of the optimizer on everything else.
+
+    The second gradient is taken at the new posteriors. At the old ones it would mostly measure how
+    far they lag behind the kernels. Under `jit` both gradients share the kernel matrices.
+
+    Args:
+        state: From `init`, or the step before.
+        x, residual, weight: A batch, as for `loss`.
+        step_size: Of the natural step, at most 1. Minibatches need less than a full batch.
+        rate: Multiplies the optimizer's step, to anneal it.
+    """
+    rest = _with_posteriors(state.params, None, None)
+    posteriors = state.params.mean.posterior, state.params.noise.posterior
+
+    def objective(rest: Params, posteriors: Any) -> jax.Array:
+        return loss(_with_posteriors(rest, *posteriors), x, residual, weight)
+
+    # The loss is exponential in the log noise, so a full step can overshoot there.
+    steps = {"mean": natural_gradient(step_size), "noise": natural_gradient(step_size / 2, 3.0)}
+    natural = optax.partition(steps, ("mean", "noise"))
+    value, gradients = jax.value_and_grad(objective, 1)(rest, posteriors)
+    updates, _ = natural.update(gradients, natural.init(posteriors), posteriors)
+    moved: Any = optax.apply_updates(posteriors, updates)
+
+    gradients = jax.grad(objective)(rest, moved)
+    updates, optimizer_state = state.optimizer.update(gradients, state.optimizer_state, rest)
+    params = _with_posteriors(optax.apply_updates(rest, optax.tree.scale(rate, updates)), *moved)
+    return State(params, optimizer_state, state.optimizer), Info(value)
+
+
+def _with_posteriors(params: Any, mean: Any, noise: Any) -> Params:
+    return params._replace(
+        mean=params.mean._replace(posterior=mean), noise=params.noise._replace(posterior=noise)
+    )

@@ -1,0 +1,126 @@
+"""What `predict` and `apply` return."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hetgp_jax import predictive
+from hetgp_jax.compiling import quick_jit
+from hetgp_jax.likelihoods import Components
+from uq_jax import batches, checks, conformal
+
+# Conformal scores count distance from the median in units of the reach to these quantiles.
+_REFERENCE_TAIL = 0.05
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """The predictive distribution of each target. The first four arrays have the targets' shape.
+
+    Attributes:
+        prediction: The black box's output plus the residual mean (Eq. 7).
+        aleatoric: The variance of the noise, in squared target units.
+        epistemic: The variance of the residual mean, in squared target units.
+        log_noise_variance: How unsure the noise level itself is: the variance of g.
+        components: The shape of the noise, with one row that stands for all rows.
+        scores: The held-out scores, after `calibrate`.
+    """
+
+    prediction: Any
+    aleatoric: Any
+    epistemic: Any
+    log_noise_variance: Any = dataclasses.field(repr=False)
+    components: Components = dataclasses.field(repr=False)
+    scores: conformal.Scores | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def variance(self) -> Any:
+        """`aleatoric + epistemic`, the variance of the predictive."""
+        return self.aleatoric + self.epistemic
+
+    def interval(self, level: float = 0.95, *, strata: Any = None) -> tuple[Any, Any]:
+        """The low and high ends of the central interval, which is lopsided if the noise is skewed.
+
+        After `calibrate` it is conformal. If that was given `strata`, pass the new rows' (N,)
+        labels here for the guarantee to hold within each stratum.
+        """
+        level = checks.level(level)
+        if self.scores is None:
+            if strata is not None:
+                raise ValueError("strata needs conformal intervals: call calibrate(..., strata=).")
+            return self._quantile((1 - level) / 2, -1), self._quantile((1 - level) / 2, 1)
+        checks.same_rows(prediction=self.prediction, strata=strata)
+        stretch = _conformal_quantile(self.scores, level, strata)
+        median, below, above = self._reaches()
+        return median - stretch * below, median + stretch * above
+
+    def log_prob(self, y: Any) -> Any:
+        """The log density of each target in `y`. `calibrate` does not change it."""
+        y = y if _traced(y) else checks.numeric("y", y)
+        y = checks.like("y", y, self.prediction.shape)
+        deviation = self.variance**0.5
+        standard = self._each(predictive.log_prob, (y - self.prediction) / deviation)
+        return standard - deviation.__array_namespace__().log(deviation)
+
+    def nonconformity(self, y: np.ndarray) -> np.ndarray:
+        """How far each target lies from the median, where 1 is the end of the 90% interval."""
+        median, below, above = self._reaches()
+        return np.maximum((median - y) / below, (y - median) / above)
+
+    def _reaches(self) -> tuple[Any, Any, Any]:
+        median = self._quantile(0.5, -1)
+        low, high = self._quantile(_REFERENCE_TAIL, -1), self._quantile(_REFERENCE_TAIL, 1)
+        return median, median - low, high - median
+
+    def _quantile(self, tail: float, side: int) -> Any:
+        """The value beyond which a share `tail` lies: below it for side -1, above it for 1."""
+        # An upper quantile is a lower one of the mirror image, which keeps small tails accurate.
+        mirrored = self.components._replace(location=-side * self.components.location)
+        image = dataclasses.replace(self, components=mirrored)
+        standard = image._each(predictive.lower_quantile, tail)
+        return self.prediction - side * self.variance**0.5 * standard
+
+    def _each(self, function: Callable[..., jax.Array], argument: Any) -> Any:
+        """`function` for each target, in units of its own deviation so that float32 is enough."""
+        xp = jnp if _traced((self, argument)) else np
+        shape = self.prediction.shape
+        shares = self.aleatoric / self.variance, self.epistemic / self.variance
+        arrays = (
+            *(xp.broadcast_to(part, (*shape, part.shape[-1])) for part in self.components),
+            *(xp.broadcast_to(a, shape) for a in (*shares, self.log_noise_variance, argument)),
+        )
+        if xp is jnp:
+            return _vectorised(function, *arrays)
+        return batches.map_rows(lambda chunk: _on_device(function, *chunk), arrays, 512)
+
+
+def _vectorised(function: Callable[..., jax.Array], *arrays: Any) -> jax.Array:
+    def one(*values: jax.Array) -> jax.Array:
+        components = Components(*values[:3])
+        return function(components, predictive.spread(components, *values[3:6]), values[6])
+
+    return jnp.vectorize(one, signature="(k),(k),(k),(),(),(),()->()")(*arrays)
+
+
+_on_device = quick_jit(_vectorised, static_argnums=0)
+
+
+def _traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def _conformal_quantile(scores: conformal.Scores, level: float, strata: Any) -> Any:
+    """The scores' quantile, with a first axis that broadcasts against the new rows."""
+    if strata is not None:
+        return scores.quantile(level, strata)
+    if not _traced(scores):
+        return np.asarray(scores.quantile(level))[None]
+    rank = conformal.quantile(np.arange(len(scores.values)), level)
+    if np.isinf(rank):
+        return np.inf
+    return jnp.sort(scores.values, axis=0)[int(rank)][None]
