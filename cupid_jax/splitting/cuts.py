@@ -13,6 +13,10 @@ from cupid_jax.splitting.graphs import Graph, Node
 from cupid_jax.splitting.tracing import Example
 
 _CONTROL_FLOW = ("scan", "while", "cond")
+_NO_NAMES = (
+    " No module or tag was found: mark a value with h = tag(h, 'name'), and build an NNX or "
+    "Equinox module outside the function that calls it."
+)
 
 
 class Cut(NamedTuple):
@@ -107,10 +111,12 @@ class Cuts:
         by_name = {cut.name.lower(): cut for cut in self._all}
         near = [cut for cut in self._all if cut.name.partition("#")[0].endswith(f"/{at}")]
         near += [by_name[name] for name in difflib.get_close_matches(at.lower(), by_name, n=5)]
+        has_names = any(node.marks() for node in self.graph.nodes)
+        hint = "" if has_names else _NO_NAMES
         raise ValueError(
             f"at={at!r} names no layer or tag between x and the model's output. "
             f"{'Near names' if near else 'Cuts that can be made'}: "
-            f"{_listed(near or self.usable())}. layers(model, x) lists them all."
+            f"{_listed(near or self.usable())}. layers(model, x) lists them all.{hint}"
         )
 
     def _cut(self, name: str, value: int, automatic: bool = False) -> Cut:

@@ -52,7 +52,7 @@ class Node:
     def random_draws(self) -> int:
         """How many random numbers it draws."""
         drawing = (e for e in self._equations() if e.primitive.name == "random_bits")
-        return sum(e.outvars[0].aval.size for e in drawing)
+        return sum(math.prod(_shape(e.outvars[0])) for e in drawing)
 
     def draws_mask(self) -> bool:
         """Whether it is or holds a part of `jax.random.bernoulli`, as dropout does."""
@@ -175,6 +175,10 @@ def run_whole(traced: core.ClosedJaxpr, constants: Sequence[Any], inputs: Sequen
     return jax.core.eval_jaxpr(traced.jaxpr, constants, *inputs)[0]
 
 
+def _shape(atom: Any) -> tuple[int, ...]:
+    return getattr(atom.aval, "shape", ())  # a token has none
+
+
 def _opened(body: Any) -> tuple[core.Jaxpr, Sequence[Any]]:
     return (body.jaxpr, body.consts) if isinstance(body, core.ClosedJaxpr) else (body, ())
 
@@ -198,10 +202,10 @@ def _flops(equation: core.JaxprEqn) -> int:
         return max(costs) * (parameters["length"] if operation == "scan" else 1)
     if operation in _VIEWS:
         return 0
-    size = sum(math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars)
+    size = sum(math.prod(_shape(v)) for v in equation.outvars)
     if operation not in _PRODUCTS:
         return size
-    right, numbers = equation.invars[1].aval.shape, parameters["dimension_numbers"]
+    right, numbers = _shape(equation.invars[1]), parameters["dimension_numbers"]
     if operation == "dot_general":
         return 2 * size * math.prod(right[axis] for axis in numbers[0][1])
     return 2 * size * math.prod(right[axis] for axis in numbers.rhs_spec[1:])

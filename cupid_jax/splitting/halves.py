@@ -80,14 +80,20 @@ class Halves:
 def _taps(cuts: Cuts, cut: Cut, layers: Sequence[WeightLayer]) -> list[WeightLayer]:
     """The layers nearest one and two thirds of the way, whose inputs tell something new."""
     graph = cuts.graph
-    taken = {*graph.inputs, cuts.views(cut.value)[-1]}
+    # Before the first layer or embedding there is only the input, perhaps rescaled.
+    first = [
+        *(layer.node for layer in layers),
+        *(n for n in graph.nodes if n.operation == "gather"),
+    ]
+    learned = graph.downstream(value for node in first for value in node.outputs)
+    learned.discard(cuts.views(cut.value)[-1])
     chosen = []
     for third in (1, 2):
         for index in sorted(range(len(layers)), key=lambda i: abs(3 * i - third * len(layers))):
             value = layers[index].value
             source = cuts.views(value)[-1]
-            if source not in taken and graph.is_floating(value) and graph.types[value].ndim:
-                taken.add(source)
+            if source in learned and graph.is_floating(value) and graph.types[value].ndim:
+                learned.remove(source)
                 chosen.append(index)
                 break
     return [layers[index] for index in sorted(chosen)]

@@ -78,7 +78,7 @@ def mark_module(module: Any, path: str) -> None:
     and rebuilding of a module by a transformation.
     """
     if callable(module):
-        object.__setattr__(module, "__class__", _marking_class(type(module), path))
+        object.__setattr__(module, "__class__", _marking_class(module.__class__, path))
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Trace a model on inputs of given shapes, and say what is wrong when it cannot be traced."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -75,7 +76,8 @@ def as_batch(x: Any) -> Any:
 
 def private_copy(model: Any) -> Model:
     """A snapshot of something that can be a model."""
-    if isinstance(model, linen.Module) and model.scope is None:
+    owner = model.__self__ if inspect.ismethod(model) else model
+    if isinstance(owner, linen.Module) and owner.scope is None:
         raise TypeError(f"model is a linen module without its variables. {_BIND}")
     if isinstance(model, type) or not callable(model):
         raise TypeError(
@@ -163,8 +165,7 @@ def _jaxpr(model: Model, example: Example, rows: int, copy: Callable[[Model], Mo
     except Exception as error:
         raise ValueError(
             f"model(x) failed on a batch of {rows}, each row being {example}: "
-            f"{type(error).__name__}: {error}\nThe model takes one argument, a whole batch. Wrap "
-            "it in a lambda if it needs more, or in jax.vmap if it takes a single example."
+            f"{type(error).__name__}: {error}\n{_advice(error)}"
         ) from error
     if not isinstance(returned[0], _ARRAY):
         raise TypeError(_how_to_wrap(returned[0]))
@@ -176,6 +177,15 @@ def _jaxpr(model: Model, example: Example, rows: int, copy: Callable[[Model], Mo
             "result in as an argument."
         )
     return jaxpr
+
+
+def _advice(error: Exception) -> str:
+    if "Dropout" in str(error):  # NNX and Equinox raise plain errors for want of a key
+        return f"The model seems to be in training mode, with live dropout. {EVALUATION_MODE}"
+    return (
+        "The model takes one argument, a whole batch. Wrap it in a lambda if it needs more, or in "
+        "jax.vmap if it takes a single example."
+    )
 
 
 def _how_to_wrap(output: Any) -> str:

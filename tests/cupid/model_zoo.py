@@ -194,6 +194,21 @@ class NnxNet(nnx.Module):
         return self.classifier(h)
 
 
+class NnxStack(nnx.Module):
+    """A scan over stacked layers, then a rematerialised one."""
+
+    def __init__(self, rngs):
+        self.stack = nnx.Linear(4, 4, use_bias=False, rngs=rngs)
+        self.stack.kernel = nnx.Param(matrices((2, 4, 4))[0])
+        self.embed = nnx.Linear(4, 8, rngs=rngs)
+        self.classifier = nnx.Linear(8, CLASSES, rngs=rngs)
+
+    def __call__(self, x):
+        step = nnx.scan(lambda h, layer: layer(h), in_axes=(nnx.Carry, 0), out_axes=nnx.Carry)
+        h = nnx.remat(lambda layer, h: layer(h))(self.embed, step(x, self.stack))
+        return self.classifier(jnp.tanh(h))
+
+
 def nnx_net():
     net = NnxNet(nnx.Rngs(0))
     net.eval()
@@ -326,6 +341,7 @@ ZOO: dict[str, Callable[[], Case]] = {
     "nnx_in_lambda": nnx_in(lambda net: lambda x: net(2 * x)),
     "nnx_jit": nnx_in(lambda net: functools.partial(nnx.jit(lambda m, x: m(x)), net)),
     "nnx_under_jax_jit": nnx_in(lambda net: jax.jit(lambda x: net(x))),
+    "nnx_scan_remat": lambda: Case(NnxStack(nnx.Rngs(0)), normal(4), "embed"),
     "equinox": equinox_mlp(lambda net: lambda x: jax.vmap(net)(x)),
     "equinox_vmap": equinox_mlp(jax.vmap),
     "equinox_filter_jit": equinox_mlp(lambda net: eqx.filter_jit(eqx.filter_vmap(net))),

@@ -216,7 +216,7 @@ def test_taps_lie_at_one_and_two_thirds_of_the_backbone():
 
     close(features.activation, hidden(X)[5])
     close(np.stack(taps), np.tanh([hidden(X)[1], hidden(X)[3]]))
-    assert split(lambda x: x @ A @ C, X).backbone_with_taps(X)[1] == ()
+    assert split(lambda x: (x / 255) @ A @ C, X).backbone_with_taps(X)[1] == ()
 
 
 def test_taps_have_channels_last_whatever_the_layout():

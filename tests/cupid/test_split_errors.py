@@ -1,5 +1,6 @@
 """What cannot be split is refused, with the cause and the mend."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,6 +25,7 @@ def mlp(x):
         ("linen_compact", "blok_1", "Near names: 'block_1'"),
         ("linen_setup", "block_1", "Near names: 'encoder/block_1'"),
         ("plain", "zzz", "can be made: 'input', 'hidden', 'dense_2:input'"),
+        ("head_only", "hidden", "No module or tag was found"),
         ("shared_layer", "shared", "called 2 times. Pick one call: 'shared#0', 'shared#1'"),
         ("shared_layer", "shared#2", "called 2 times"),
         ("linen_scans", "upper/dense", "body of a scan.*nearest.*'middle', 'classifier:input'"),
@@ -104,6 +106,8 @@ def test_a_model_that_mixes_rows_is_refused(model, x):
     ("model", "error", "message"),
     [
         (Residual(), TypeError, r"net\.bind\(variables\)"),
+        (Residual().apply, TypeError, r"net\.bind\(variables\)"),
+        (jax.vmap(eqx.nn.Dropout()), ValueError, "training mode, with live dropout"),
         (lambda x: Residual()(x), TypeError, r"net\.bind\(variables\)"),
         ({"params": A}, TypeError, "must be a function"),
         (lambda x: (mlp(x), x), TypeError, r"one array, got tuple.*model\(x\)\[0\]"),

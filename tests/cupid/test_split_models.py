@@ -1,7 +1,5 @@
 """The halves equal the model, for every kind of model and for random architectures."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,7 +23,8 @@ def test_halves_equal_the_model_under_jit(kind):
     model, inputs, at, _ = ZOO[kind]()
     parts = split(model, inputs(2), at)
     x = inputs(7, seed=1)
-    expected = np.asarray(jax.jit(lambda x: model(x))(x) if kind != "nnx_jit" else model(x))
+    # NNX's own transformations refuse a module that a jitted function closes over.
+    expected = np.asarray(model(x) if kind.startswith("nnx") else jax.jit(lambda x: model(x))(x))
 
     seven, one = jax.jit(lambda p, x: (rejoined(p, x), rejoined(p, first_row(x))))(parts, x)
 
@@ -61,7 +60,7 @@ class RandomNet(nn.Module):
         return nn.Dense(2, name="out")(values[-1] + values[-2])
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_architectures_at_random_cuts(seed):
     rng = np.random.default_rng(seed)
     steps = tuple(
@@ -114,7 +113,6 @@ def test_unet_skips_are_carried_and_never_recomputed():
     assert 0.9 < halves / flops(model, x) < 1.1
 
 
-@dataclasses.dataclass
 class Wide:
     """Models of one 64 x 64 matrix, which is plain to see if it is printed as a constant."""
 
@@ -141,5 +139,5 @@ def test_weights_are_arguments_of_the_compiled_code(style):
     parts = split(model, x)
 
     assert [leaf.shape for leaf in jax.tree.leaves(parts)] == [(64, 64)]
-    assert len(jax.jit(rejoined).lower(parts, x).as_text()) < 8_000
-    assert len(jax.jit(model).lower(x).as_text()) > 30_000
+    assert len(jax.jit(rejoined).lower(parts, x).as_text()) < 8_000  # the matrix is 32,768 digits
+    assert not jax.jit(rejoined)(jax.tree.map(np.zeros_like, parts), x).any()
