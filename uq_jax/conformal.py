@@ -9,7 +9,6 @@ import warnings
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from uq_jax import checks
@@ -84,10 +83,10 @@ def quantile(values: np.ndarray, level: float, where: str = "") -> np.ndarray:
     return np.partition(values, rank - 1, axis=0)[rank - 1]
 
 
-def p_value(sorted_scores: Any, score: Any) -> jax.Array:
+def p_value(sorted_scores: Any, score: Any) -> Any:
     """The share of held-out scores, counting the new one, at least as large as `score`."""
-    rows = len(sorted_scores)
-    return (1 + rows - jnp.searchsorted(sorted_scores, score, side="left")) / (1 + rows)
+    rows, xp = len(sorted_scores), score.__array_namespace__()
+    return (1 + rows - xp.searchsorted(sorted_scores, score, side="left")) / (1 + rows)
 
 
 def risk_threshold(risk: Any, wrong: Any, max_error: float, confidence: float) -> float:

@@ -1,0 +1,50 @@
+"""Tells whether a model is the one that a saved plug-in was trained for."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cupid_jax import model
+from cupid_jax.inputs import Source
+from cupid_jax.splitting import Split
+
+_KEPT = 4096  # Values of the activation, and of the output.
+
+
+def probe(source: Source, rng: np.random.Generator) -> Any:
+    """Two made-up rows within the range of each channel of the input."""
+    rows = next(source.chunks(source.usable[:64], 64)).x
+
+    def made_up(leaf: np.ndarray) -> np.ndarray:
+        axes = tuple(range(max(leaf.ndim - 1, 1)))
+        low, high = np.quantile(leaf.astype(np.float64), [0.1, 0.9], axis=axes)
+        values = rng.uniform(low, high, (2, *leaf.shape[1:]))
+        return (values.round() if leaf.dtype.kind in "biu" else values).astype(leaf.dtype)
+
+    return jax.tree.map(made_up, rows)
+
+
+def take(parts: Split, rows: Any) -> dict[str, np.ndarray]:
+    """What the model makes of the probe's `rows`, and the size of its weight matrices."""
+    with jax.default_matmul_precision("highest"):
+        features = parts.backbone(rows)
+        found = {"activation": features.activation, "output": model.run_head(parts, features)}
+    for name, array in found.items():
+        values = np.asarray(array, np.float64).ravel()
+        found[name] = values[:: max(len(values) // _KEPT, 1)]
+    matrices = (w for w in parts.weights if w.ndim > 1 and jnp.issubdtype(w.dtype, jnp.floating))
+    sizes = [
+        np.abs(np.nan_to_num(np.asarray(w), posinf=0, neginf=0)).sum(dtype="d") for w in matrices
+    ]
+    return found | {"weights": np.array([sum(sizes)], np.float64)}
+
+
+def difference(saved: dict[str, np.ndarray], found: dict[str, np.ndarray]) -> str | None:
+    """The first part that differs by more than another device's rounding could explain."""
+    for name, tolerance in (("activation", 0.02), ("output", 0.02), ("weights", 1e-7)):
+        a, b = np.nan_to_num(saved[name]), np.nan_to_num(found[name])
+        if a.shape != b.shape or np.linalg.norm(a - b) > tolerance * np.linalg.norm(a):
+            return name
+    return None

@@ -1,0 +1,161 @@
+"""A trained plug-in with its frozen model."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from cupid_jax import calibration, encoding, inputs, model, novelty, uncertainty
+from cupid_jax.calibration import Calibration, Measures
+from cupid_jax.encoding import Encoded
+from cupid_jax.inputs import Rows, Source
+from cupid_jax.loop import History
+from cupid_jax.model import Params
+from cupid_jax.novelty import Bank
+from cupid_jax.splitting import Split
+from cupid_jax.uncertainty import Uncertainty
+from cupid_jax.views import Pooling
+from uq_jax import batches, checks, conformal
+
+if TYPE_CHECKING:
+    from uq_jax.report import Report
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """What `fit` and `load` return: an immutable pytree.
+
+    Attributes:
+        parts: The frozen model.
+        params: The trained plug-in, for the pure functions.
+        history: The held-out losses during training, with fields steps, epistemic and aleatoric.
+    """
+
+    parts: Split
+    params: Params
+    history: History
+    _bank: Bank
+    _probe: Any
+    _calibration: Calibration | None
+    _pooling: Pooling = dataclasses.field(metadata={"static": True})
+
+    @property
+    def task(self) -> str:
+        """Either "classification" or "regression"."""
+        return "classification" if self.params.layout.classification else "regression"
+
+    def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
+        """The model's prediction and its uncertainty, as NumPy arrays.
+
+        Args:
+            x: Any number of rows, as an array or a pytree of arrays.
+            mask: (N, T), true for the tokens that are not padding.
+            batch_size: The most rows on the device at once. By default it follows their size.
+        """
+        x = inputs.check_x("x", x)
+        shapes = inputs.shapes_of(self.parts, self.task, x)
+        mask = inputs.check_mask("mask", mask, shapes)
+        if self._pooling.masked and mask is None:
+            warnings.warn(
+                "This plug-in was fitted with a mask of tokens, and without one `novelty` counts "
+                "padding too. Pass mask= here as well, all true if there is no padding.",
+                stacklevel=2,
+            )
+        size = encoding.chunk_size(shapes, x)
+        size = size if batch_size is None else checks.positive_int("batch_size", batch_size)
+        measures = batches.map_rows(self._measure, (x, mask), size)
+        inputs.check_output("x", measures.output, np.arange(len(measures.output)))
+        return self._uncertainty(measures)
+
+    def apply(self, x: Any, *, mask: Any = None) -> Uncertainty:
+        """`predict` without its checks and batching, for use under `jit`, `grad` and `vmap`."""
+        return self._uncertainty(self._measure((x, mask)))
+
+    def calibrate(self, x: Any, y: Any = None, *, mask: Any = None, strata: Any = None) -> "Fitted":
+        """A copy that also gives `risk`, `label_set`, `interval` and `novelty_p_value`.
+
+        Args:
+            x, y, mask: As for `fit`, but rows that neither the model nor the plug-in has seen.
+            strata: (N,) a group for each row, so that sets and intervals can hold in each group.
+        """
+        source = Source(self.parts, self.task, x, y, mask)
+        if strata is not None:
+            if y is None:
+                raise TypeError("strata needs arrays x and y: a loader may change their order.")
+            strata = conformal.labels("strata", strata, source.count)[source.usable]
+        result = calibration.calibrate(
+            source.shapes, self._held_out(source), len(source.usable), strata
+        )
+        return dataclasses.replace(self, _calibration=result)
+
+    def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:
+        """Accept the predictions whose `risk` is at most this, to err on at most `max_error`.
+
+        The promise holds with probability `confidence` over the draw of the calibration rows. If
+        they cannot vouch for any threshold, it is minus infinity, with a warning.
+        """
+        layout = self.params.layout
+        held = uncertainty.require(
+            self._calibration, layout.classification, "threshold", "classification"
+        )
+        if len(held.classes) > len(held.novelties):
+            warnings.warn(
+                "The bound takes positions to be independent. Those of one example seldom are, so "
+                "check the threshold on other examples.",
+                stacklevel=2,
+            )
+        return conformal.risk_threshold(held.risks, held.wrong, max_error, confidence)
+
+    def report(self, x: Any, y: Any, *, mask: Any = None, level: float = 0.95) -> "Report":
+        """How good the uncertainty is on unseen rows, beside max softmax or a constant variance."""
+        from cupid_jax import reporting
+
+        checks.level(level)
+        rows = Source(self.parts, self.task, x, checks.array("y", y), mask).whole
+        result = self.predict(rows.x, mask=rows.mask)
+        return reporting.report(result, rows, level)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write everything but the model to the folder `path`. An older save there is replaced."""
+        from cupid_jax import saving
+
+        saving.save(self, path)
+
+    def __repr__(self) -> str:
+        return (
+            f"Fitted(task={self.task!r}, at={self.parts.at!r}, "
+            f"calibrated={self._calibration is not None})"
+        )
+
+    def _measure(self, batch: tuple[Any, Any]) -> Measures:
+        x, mask = batch
+        encoded = encoding.encode(self.params.layout, self._pooling, self.parts, x, mask)
+        return _measure(self.params, self._bank, self.parts, encoded, mask)
+
+    def _held_out(self, source: Source) -> Iterator[tuple[Rows, Measures]]:
+        size = encoding.chunk_size(source.shapes, source.first.x)
+        size, numbers = min(size, batches.bucket(len(source.usable))), source.usable
+        for rows in source.chunks(numbers, size):
+            measures = self._measure(batches.pad((rows.x, rows.mask), size))
+            measures = batches.take(jax.device_get(measures), slice(len(rows.y)))
+            inputs.check_output("x", measures.output, numbers[: len(rows.y)])
+            numbers = numbers[len(rows.y) :]
+            yield rows, measures
+
+    def _uncertainty(self, measures: Measures) -> Uncertainty:
+        output, *scores, doubt = measures
+        logits = output if self.params.layout.classification else None
+        return Uncertainty(*scores, logits, doubt, self._calibration)  # type: ignore[call-arg]
+
+
+@jax.jit
+def _measure(params: Params, bank: Bank, parts: Split, encoded: Encoded, mask: Any) -> Measures:
+    scores = model.apply(params, parts, encoded.features, mask)
+    one_class = params.layout.classification and encoded.output.ndim == 2
+    predicted = encoded.output.argmax(axis=-1) if one_class else None
+    return Measures(encoded.output, *scores, *novelty.score(bank, encoded.views, predicted))

@@ -1,0 +1,181 @@
+"""How unlike the training data an example is: its distances to a bounded bank of rows.
+
+Each view of an example fails on some kind of shift, so `novelty` is a soft maximum of the
+standardised distances in all of them, and of the Mahalanobis distance in the first.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cupid_jax.views import Vectors
+from uq_jax import batches
+
+BANK_SIZE = 16_384
+MAX_BANK_SIZE = 1_000_000
+_NEIGHBOUR_AXES, _MAHALANOBIS_AXES = 64, 256
+_SAMPLE = 4096  # Rows from which the axes are found.
+
+
+class Space(NamedTuple):
+    """One view in its principal axes, scaled to a total variance of 1.
+
+    Attributes:
+        centre, scale: (width,) to standardise the view.
+        axes: (width, k).
+        variances: (k + 1,) along each axis, then the mean along all the others.
+        points: (n, up to 64) the bank's rows, in half precision.
+        floor: Squared distances much below this count as the same.
+    """
+
+    centre: Any
+    scale: Any
+    axes: Any
+    variances: Any
+    points: Any
+    floor: Any
+
+
+class Bank(NamedTuple):
+    """Reference rows in every view, their (n,) classes, and how distances spread on new rows."""
+
+    spaces: tuple[Space, ...]
+    labels: Any
+    centre: Any
+    spread: Any
+
+
+def build(
+    known: Vectors, held: Vectors, labels: np.ndarray, channels: Sequence[np.ndarray], size: int
+) -> Bank:
+    """A bank of at most `size` rows.
+
+    Args:
+        known: The views of training rows, in random order.
+        held: The views of other rows, which show what distances are usual, then join the bank.
+        labels: The classes of both, in that order; all 0 where there are none.
+        channels: Groups of columns of the first view that each have a unit of their own.
+        size: The most rows to keep. With 0, only Mahalanobis distances are used.
+    """
+    spaces = [
+        _space(np.asarray(view[:_SAMPLE]), channels if index == 0 else (), index == 0)
+        for index, view in enumerate(known)
+    ]
+    points = [
+        _points(space, np.concatenate([view, other])[:size])
+        for space, view, other in zip(spaces, known, held, strict=True)
+    ]
+    rows = min(len(known[0]), size)
+    spaces = [s._replace(points=p[:rows]) for s, p in zip(spaces, points, strict=True)]
+    squared = batches.map_rows(lambda views: _squared(spaces, views), held, 256)
+    floors = np.maximum(0.01 * np.median(squared, axis=0), 1e-6).astype(np.float32)
+    floors[len(spaces) :] = 0  # The Mahalanobis distance has a floor of its own.
+    centre, spread = usual(0.5 * np.log(squared + floors))
+    spaces = [
+        s._replace(points=p, floor=f) for s, p, f in zip(spaces, points, floors, strict=False)
+    ]
+    return Bank(tuple(spaces), labels[:size].astype(np.int32), centre, spread)
+
+
+def usual(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the deviation along the first axis, with the most extreme rows pulled in."""
+    scores = _pulled_in(scores)
+    return scores.mean(axis=0, dtype=np.float32), np.maximum(scores.std(axis=0), 0.05, dtype="f")
+
+
+def score(bank: Bank, views: Vectors, predicted: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    """(N,) novelty, and (N,) doubt about the `predicted` classes.
+
+    Doubt is the log of the distance to the nearest row of the predicted class over the distance
+    to the nearest row of another: the trust score of Jiang et al. (2018), inverted.
+    """
+    squared, doubt = _distances(bank.spaces, views, bank.labels, predicted)
+    floors = [space.floor for space in bank.spaces]
+    floors = jnp.stack(floors + [0.0] * (squared.shape[1] - len(floors)))
+    standard = (0.5 * jnp.log(squared + floors[None]) - bank.centre[None]) / bank.spread[None]
+    return jax.nn.logsumexp(standard, axis=1), doubt
+
+
+@jax.jit
+def _squared(spaces: Sequence[Space], views: Vectors) -> jax.Array:
+    return _distances(spaces, views, None, None)[0]
+
+
+@jax.default_matmul_precision("highest")
+def _distances(
+    spaces: Sequence[Space], views: Vectors, labels: Any, predicted: jax.Array | None
+) -> tuple[jax.Array, jax.Array]:
+    """(N, S) squared distances, one for each view and then any Mahalanobis one; and the doubt."""
+    nearest, mahalanobis, doubt = [], [], jnp.zeros(len(views[0]))
+    for space, view in zip(spaces, views, strict=True):
+        view = jnp.clip((view - space.centre[None]) / space.scale[None], -1e6, 1e6)
+        along, length = view @ space.axes, jnp.sum(view**2, axis=1)
+        beside = jnp.maximum(length - jnp.sum(along**2, axis=1), 0)
+        whitened = jnp.concatenate([along**2, beside[:, None]], axis=1) / space.variances[None]
+        mahalanobis.append(1 + whitened.sum(axis=1))
+        if not len(space.points):
+            continue
+        points = space.points.astype(view.dtype)
+        # `length` adds the part of the view that lies beside the axes, as distance from every row.
+        closeness = jnp.sum(points**2, axis=1)[None] - 2 * along[:, : points.shape[1]] @ points.T
+        if predicted is None:
+            nearest.append(jnp.maximum(length + closeness.min(axis=1), 0))
+            continue
+        same = predicted[:, None] == labels[None]
+        own, other = (
+            jnp.maximum(length + jnp.where(chosen, closeness, 1e30).min(axis=1), 0)
+            for chosen in (same, ~same)
+        )
+        nearest.append(jnp.minimum(own, other))
+        ratio = 0.5 * (jnp.log(own + space.floor) - jnp.log(other + space.floor))
+        doubt += jnp.clip(ratio, -2, 2) / len(spaces)
+    return jnp.stack([*nearest, mahalanobis[0]] if nearest else mahalanobis, axis=1), doubt
+
+
+def _space(view: np.ndarray, channels: Sequence[np.ndarray], first: bool) -> Space:
+    from sklearn.utils.extmath import randomized_svd
+
+    scale = np.ones(view.shape[1])
+    for columns in channels:
+        scale[columns] = _unit(view[:, columns].ravel().astype(np.float64))
+    view = view / scale
+    length = np.linalg.norm(view - np.median(view, axis=0), axis=1)
+    if (moved := length[length > 0]).size:
+        view = view[length <= 20 * np.median(moved)]  # Wild rows would take the axes for their own.
+    centre = view.mean(axis=0)
+    total = np.sqrt(view.var(axis=0).sum()) or 1.0
+    view = ((view - centre) / total).astype(np.float32)
+    rows, width = view.shape
+    # Axes that only a few rows have shown are noise, and would make every new row look strange.
+    count = min(_MAHALANOBIS_AXES if first else _NEIGHBOUR_AXES, width, max(rows // 2, 1))
+    _, singular, axes = randomized_svd(view, count, n_iter=2, random_state=0)
+    variances = singular**2 / rows
+    beside = max(1 - variances.sum(), 0) / max(width - count, 1)
+    variances = np.append(variances, beside) + 0.01 / width
+    arrays = centre * scale, total * scale, axes.T, variances, np.zeros((0, 0)), 0
+    return Space(*(np.asarray(array, np.float32) for array in arrays))
+
+
+def _unit(values: np.ndarray) -> float:
+    """One column's unit: its deviation, but a whole step for a flag, and more for a sparse one."""
+    low, high = values.min(), values.max()
+    if np.all((values == low) | (values == high)):
+        return (high - low) or abs(high) or 1.0
+    inner = _pulled_in(values)
+    return max(inner.std(), np.ptp(inner) / 6) or high - low
+
+
+def _pulled_in(values: np.ndarray) -> np.ndarray:
+    """`values` with the largest and smallest few, and at least one of each, moved to the rest."""
+    if len(values) < 8:
+        return values
+    low = np.quantile(values, 0.002, axis=0, method="higher")
+    return np.clip(values, low, np.quantile(values, 0.998, axis=0, method="lower"))
+
+
+def _points(space: Space, view: np.ndarray) -> np.ndarray:
+    along = ((view - space.centre) / space.scale) @ space.axes[:, :_NEIGHBOUR_AXES]
+    return np.clip(along, -6e4, 6e4).astype(np.float16)

@@ -1,0 +1,57 @@
+"""One way to start and call a plug-in, whether it is a linen or an NNX module."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen, nnx
+
+from cupid_jax.plugins.standard import TokenPlugin
+
+Plugin = linen.Module | nnx.Module
+
+
+def init(plugin: Plugin, key: jax.Array, shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
+    """The plug-in's hashable structure, its parameters, and its other variables."""
+    if isinstance(plugin, nnx.Module):
+        plugin = nnx.clone(plugin)
+        plugin.eval()
+        structure, params, rest = nnx.split(plugin, nnx.Param, ...)
+        return structure, params, rest
+    variables = dict(_variables(plugin, (1, *shape[1:]), key))
+    return plugin, variables.pop("params", {}), variables
+
+
+def outline(plugin: Plugin, shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
+    """`init` with shapes in place of a linen module's values, which need no compilation."""
+    if isinstance(plugin, nnx.Module):
+        return init(plugin, jax.random.key(0), shape)
+    return plugin, *jax.eval_shape(lambda: init(plugin, jax.random.key(0), shape)[1:])
+
+
+def call(
+    structure: Any, params: Any, buffers: Any, m: jax.Array, mask: jax.Array | None
+) -> tuple[jax.Array, jax.Array]:
+    """K reconstructions (N, K, ..., C) of `m`, and the log variance."""
+    if isinstance(structure, linen.Module):
+        arguments = (m, mask) if isinstance(structure, TokenPlugin) else (m,)
+        result = structure.apply({"params": params, **buffers}, *arguments)
+    else:
+        result = nnx.merge(structure, params, buffers, copy=True)(m)
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError("plugin must return a pair: the reconstruction and the log variance.")
+    rebuilt, log_variance = result
+    several = rebuilt[:, None] if rebuilt.shape == m.shape else rebuilt
+    if several.shape[:1] + several.shape[2:] != m.shape:
+        raise ValueError(
+            f"plugin returned a reconstruction of shape {rebuilt.shape} for an activation of shape "
+            f"{m.shape}. Return that shape, or several reconstructions stacked on axis 1."
+        )
+    return several, log_variance
+
+
+@jax.jit(static_argnums=(0, 1))
+def _variables(plugin: linen.Module, shape: tuple[int, ...], key: jax.Array) -> Any:
+    # The default generator compiles to a long program for each layer, and this one does not.
+    seed = jax.random.key(jax.random.bits(key, dtype=jnp.uint32), impl="rbg")
+    return plugin.init(seed, jnp.zeros(shape))

@@ -1,0 +1,144 @@
+"""The saved form of a fit. The model is not in it: `load` is given that, and checks it."""
+
+import dataclasses
+import os
+from typing import Any
+
+import jax
+import numpy as np
+
+from cupid_jax import fingerprint, inputs, plugins
+from cupid_jax.calibration import Calibration
+from cupid_jax.fitted import Fitted
+from cupid_jax.layout import Layout
+from cupid_jax.loop import History
+from cupid_jax.model import Params
+from cupid_jax.novelty import Bank, Space
+from cupid_jax.plugins import adapter
+from cupid_jax.risk import Risk
+from cupid_jax.scaling import Scales
+from cupid_jax.splitting import Split
+from cupid_jax.views import Pooling
+from uq_jax import checkpoints
+from uq_jax.conformal import Scores
+
+_FORMAT, _VERSION = "cupid", 1
+_PLUGINS = {name: getattr(plugins, name) for name in plugins.__all__}
+
+
+def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+    """Write `fitted` to the folder `path`."""
+    params, calibration = fitted.params, fitted._calibration
+    arrays = {
+        "weights": params.weights,
+        "buffers": params.buffers,
+        "scales": params.scales,
+        "history": fitted.history,
+        "bank": fitted._bank,
+        "calibration": calibration,
+        "probe": jax.tree.leaves(fitted._probe),
+        "fingerprint": fingerprint.take(fitted.parts, fitted._probe),
+    }
+    settings = {
+        "at": fitted.parts.at,
+        "plugin": _describe(params.plugin),
+        "layout": dataclasses.asdict(params.layout),
+        "preset": params.preset,
+        "lambda_1": params.lambda_1,
+        "lambda_2": params.lambda_2,
+        "pooling": dataclasses.asdict(fitted._pooling),
+        "views": len(fitted._bank.spaces),
+        "inputs": len(arrays["probe"]),
+        "strata": None if calibration is None else calibration.scores.names,
+    }
+    checkpoints.save(path, _FORMAT, _VERSION, checkpoints.named_leaves(arrays), settings)
+
+
+def load(
+    path: str | os.PathLike[str], parts: Split, *, plugin: adapter.Plugin | None = None
+) -> Fitted:
+    """Open what `fitted.save(path)` wrote.
+
+    Args:
+        path: The folder.
+        parts: The same model with the same weights, split at the same place.
+        plugin: The module that was passed to `fit`, if it was your own. Code is never saved.
+
+    Raises:
+        OSError, ValueError: The folder is missing or damaged, or is for another model.
+    """
+    inputs.check_parts(parts)
+    arrays, settings = checkpoints.load(path, _FORMAT, _VERSION)
+
+    def part(name: str, template: Any) -> Any:
+        return checkpoints.fill(template, arrays, name)
+
+    leaves = part("probe", [0] * settings["inputs"])
+    probe = _same_model(path, parts, leaves, settings["at"], arrays)
+    layout = Layout(**settings["layout"])
+    if plugin is None:
+        if settings["plugin"] is None:
+            raise ValueError(f"{path} was fitted with your own plug-in. Pass it again as plugin=.")
+        plugin = _PLUGINS[settings["plugin"]["name"]](**_tuples(settings["plugin"]["fields"]))
+    task = "classification" if layout.classification else "regression"
+    structure, *variables = adapter.outline(plugin, inputs.shapes_of(parts, task, probe).activation)
+    template = dict(zip(("weights", "buffers"), variables, strict=True))
+    stored = {k: v.shape for k, v in arrays.items() if k.startswith(("weights/", "buffers/"))}
+    if stored != {k: np.shape(v) for k, v in checkpoints.named_leaves(template).items()}:
+        raise ValueError(
+            f"{path} holds the weights of another plug-in. Pass the one that was fitted."
+        )
+    params = Params(
+        **part("", template),
+        scales=part("scales", _zeros(Scales)),
+        plugin=structure,
+        layout=layout,
+        **{name: settings[name] for name in ("preset", "lambda_1", "lambda_2")},
+    )
+    bank = part("bank", _zeros(Bank)._replace(spaces=(_zeros(Space),) * settings["views"]))
+    calibration = None
+    if settings["strata"] is not None:
+        scores = Scores(0, 0, tuple(settings["strata"]))
+        outline = Calibration(0, scores, 0, _zeros(Risk), 0, 0)
+        calibration = part(
+            "calibration", outline if layout.classification else Calibration(0, scores)
+        )
+    params, bank = jax.device_put((params, bank))
+    history, pooling = part("history", _zeros(History)), Pooling(**_tuples(settings["pooling"]))
+    return Fitted(parts, params, history, bank, probe, calibration, pooling)
+
+
+def _same_model(
+    path: Any, parts: Split, leaves: list[np.ndarray], at: str, arrays: dict[str, np.ndarray]
+) -> Any:
+    """The probe, once `parts` has been seen to treat it as the saved model did."""
+    refusal = (
+        f"{path} was fitted for another base model, or another cut (there {at!r}, here "
+        f"{parts.at!r}): {{}}. Split the model that it was fitted for, or fit again."
+    )
+    try:
+        probe = parts.input_structure.unflatten(leaves)
+        found = fingerprint.take(parts, probe)
+    except (TypeError, ValueError) as error:
+        raise ValueError(refusal.format("it takes other inputs")) from error
+    if name := fingerprint.difference(checkpoints.fill(found, arrays, "fingerprint"), found):
+        raise ValueError(refusal.format(f"there is a difference in its {name}"))
+    return probe
+
+
+def _describe(plugin: Any) -> dict[str, Any] | None:
+    if type(plugin) not in _PLUGINS.values():
+        return None
+    names = {field.name for field in dataclasses.fields(plugin)} - {"parent", "name"}
+    return {"name": type(plugin).__name__, "fields": {n: getattr(plugin, n) for n in sorted(names)}}
+
+
+def _zeros(kind: Any) -> Any:
+    return kind(*[0] * len(kind._fields))
+
+
+def _tuples(value: Any) -> Any:
+    """JSON's lists as tuples, which are hashable."""
+    if isinstance(value, dict):
+        return {key: _tuples(item) for key, item in value.items()}
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value

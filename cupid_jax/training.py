@@ -1,0 +1,143 @@
+"""The state of training, and one step of it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import linen, nnx
+
+from cupid_jax import model, presets, scaling
+from cupid_jax.layout import Layout
+from cupid_jax.model import Forward, Info, Params
+from cupid_jax.plugins import adapter
+from cupid_jax.splitting import Features, Split
+from uq_jax import checks
+
+TASKS = ("classification", "regression")
+ExtraLoss = Callable[[Forward, jax.Array], jax.Array]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class State:
+    """What `train_step` carries. The model's weights are not in it, and so cannot change."""
+
+    params: Params
+    opt_state: optax.OptState
+    extra_loss: ExtraLoss | None
+    optimizer: optax.GradientTransformation = dataclasses.field(metadata={"static": True})
+
+
+def check_options(task: Any, preset: Any, plugin: Any, optimizer: Any, extra_loss: Any) -> None:
+    """Refuse options of `init` that are of the wrong kind."""
+    checks.choice("task", task, TASKS)
+    checks.choice("preset", preset, presets.PRESETS)
+    if not isinstance(plugin, linen.Module | nnx.Module | None):
+        raise TypeError(f"plugin must be an instance of a linen or NNX module, not {plugin!r}.")
+    if not isinstance(optimizer, optax.GradientTransformation | None):
+        raise TypeError(f"optimizer must be such as optax.adam(1e-3) returns, not {optimizer!r}.")
+    if extra_loss is not None and not callable(extra_loss):
+        raise TypeError(f"extra_loss must be a function of (forward, y), not {extra_loss!r}.")
+
+
+def init(
+    key: jax.Array,
+    parts: Split,
+    x: Any,
+    y: Any,
+    mask: jax.Array | None = None,
+    *,
+    task: str,
+    plugin: adapter.Plugin | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    extra_loss: ExtraLoss | None = None,
+    preset: str | None = None,
+) -> State:
+    """The state before training.
+
+    Args:
+        key: For the plug-in's first weights.
+        parts: The frozen model.
+        x, y, mask: As for `loss`: a sample of the training rows, which sets the scales.
+        task: "classification", if the model returns logits on its last axis, or "regression".
+        plugin: A linen or NNX module from m (N, ..., C) to (m', log variance). By default one is
+            chosen from the activation's shape.
+        optimizer: By default Adam.
+        extra_loss: A term to add to Eq. 16, from a `Forward` and `y`. Give it frozen weights of
+            its own with `jax.tree_util.Partial(fn, weights)`, so that they are not compiled in.
+        preset: "paper" for the paper's plug-in, losses and settings.
+    """
+    check_options(task, preset, plugin, optimizer, extra_loss)
+    features = model.as_features(parts, x)
+    output = jax.eval_shape(model.run_head, parts, features).shape
+    layout = Layout.of(task, features.activation.shape, output, parts.channel_axis)
+    shape = jax.eval_shape(layout.channels_last, features.activation).shape
+    settings = presets.settings(preset, layout, shape)
+    if plugin is None:
+        # Values cannot be read under jit, where the linear ending suits either sign.
+        traced = isinstance(features.activation, jax.core.Tracer)
+        signed = preset is None or traced or bool((features.activation < 0).any())
+        plugin = presets.plugin(preset, layout, shape, output, signed)
+    structure, weights, buffers = adapter.init(plugin, key, shape)
+    scales = scaling.unit() if preset else _measure(layout, parts, features, y, mask)
+    params = Params(
+        weights, buffers, scales, structure, layout, preset, settings.lambda_1, settings.lambda_2
+    )
+    if optimizer is None:
+        optimizer = presets.optimizer(preset, settings.learning_rate)
+    if extra_loss is not None and not isinstance(extra_loss, jax.tree_util.Partial):
+        extra_loss = jax.tree_util.Partial(extra_loss)
+    return State(params, _init_optimizer(optimizer, weights), extra_loss, optimizer)
+
+
+def evaluate(state: State, parts: Split, x: Any, y: Any, mask: jax.Array | None = None) -> Info:
+    """The loss that `train_step` descends: Eq. 16 and any extra term."""
+    result = model.forward(state.params, parts, x, mask)
+    info = model.terms(state.params, result, y, mask)
+    if state.extra_loss is None:
+        return info
+    y = model.as_target(state.params.layout, y, result.output, mask)
+    extra = jnp.mean(state.extra_loss(result, y))
+    return info._replace(loss=info.loss + extra, extra=extra)
+
+
+@jax.jit
+def train_step(
+    state: State,
+    parts: Split,
+    x: Any,
+    y: Any,
+    mask: jax.Array | None = None,
+    *,
+    rate: jax.Array | float = 1.0,
+) -> tuple[State, Info]:
+    """One step of the optimizer on a batch, as for `loss`. `rate` multiplies it, to anneal it."""
+
+    def objective(weights: Any) -> tuple[jax.Array, Info]:
+        moved = dataclasses.replace(state, params=state.params.replace(weights=weights))
+        info = evaluate(moved, parts, x, y, mask)
+        return info.loss, info
+
+    weights = state.params.weights
+    gradient, info = jax.grad(objective, has_aux=True)(weights)
+    updates, opt_state = state.optimizer.update(gradient, state.opt_state, weights)
+    weights = optax.apply_updates(weights, optax.tree.scale(rate, updates))
+    params = state.params.replace(weights=weights)
+    return dataclasses.replace(state, params=params, opt_state=opt_state), info
+
+
+@jax.jit(static_argnums=0)
+def _init_optimizer(optimizer: optax.GradientTransformation, weights: Any) -> optax.OptState:
+    return optimizer.init(weights)
+
+
+@jax.jit(static_argnums=0)
+def _measure(
+    layout: Layout, parts: Split, features: Features, y: Any, mask: jax.Array | None
+) -> scaling.Scales:
+    output = model.run_head(parts, features)
+    y = model.as_target(layout, y, output, mask)
+    return scaling.measure(layout, layout.channels_last(features.activation), output, y, mask)
