@@ -1,5 +1,6 @@
 """`fit`: checks, scales, trains one HetGP for each output, and says when it has doubts."""
 
+import dataclasses
 import warnings
 from typing import Any
 
@@ -50,6 +51,8 @@ def fit(
     if validation is not None:
         validation = _checked_validation(validation, x.shape[1], output_shape, names)
     _warn_if_exact(y, prediction)
+    if preset.inducing_points is None:
+        preset = dataclasses.replace(preset, inducing_points=128 if len(x) <= 6000 else 256)
 
     scaling = Scaling.of(x, y, prediction, preset)
     columns, outputs = batches.join(
@@ -67,7 +70,10 @@ def fit(
             residual = residuals[order, output]
             fits.append(loop.train(key, scaled, residual, inducing[output], preset, bar))
     params = jax.tree.map(lambda *leaves: np.stack(leaves), *fits)
-    fitted = FittedGP(params, scaling, None, preset, output_shape, names)
+    fitted = FittedGP(params, scaling, np.ones(len(fits)), None, preset, output_shape, names)
+    if preset.learned_noise_shape:
+        sample = batches.take((x, y, prediction), orders[0][:8192])
+        fitted = dataclasses.replace(fitted, correction_share=_correction_share(fitted, *sample))
     if validation is not None:
         _warn_if_narrow(fitted, *validation)
     return fitted
@@ -85,7 +91,7 @@ def _inducing_points(
     x: np.ndarray, outputs: np.ndarray, orders: list[np.ndarray], preset: Preset
 ) -> list[np.ndarray]:
     """For each output, the same number of distinct rows at which inducing points start."""
-    wanted = max(preset.inducing_points, preset.noise_inducing_points)
+    wanted = max(preset.inducing_points or 0, preset.noise_inducing_points)
     distinct = []
     for output, order in zip(outputs.T, orders, strict=True):
         sample = order[: 32 * wanted]
@@ -95,6 +101,23 @@ def _inducing_points(
     if 32 < count < wanted:
         count -= count % 32  # Round numbers let small tables share compiled programs.
     return [rows[: min(count, wanted)] for rows in distinct]
+
+
+def _correction_share(
+    fitted: FittedGP, x: np.ndarray, y: np.ndarray, prediction: np.ndarray
+) -> np.ndarray:
+    """(D,) the least-squares share of the residual mean to add, if it is clearly below 1.
+
+    The noise has one shape everywhere. When that is far from true, as with a target that is mostly
+    zeros, the best density can have a mean that is worse than the black box's.
+    """
+    corrected = fitted.predict(x, prediction.reshape(-1, *fitted.output_shape)).prediction
+    corrected, unit = corrected.reshape(y.shape), fitted.scaling.unit
+    correction = (corrected - prediction) / unit
+    pull = correction * np.clip((y - corrected) / unit, -20, 20)
+    overshoots = pull.sum(0) < -2 * np.linalg.norm(pull, axis=0)
+    change = np.divide(pull.sum(0), (correction**2).sum(0), np.zeros(len(unit)), where=overshoots)
+    return np.maximum(1 + change, 0)
 
 
 def _checked_validation(

@@ -33,6 +33,7 @@ class FittedGP:
     Attributes:
         params: The pure layer's parameters, in scaled units, with a first axis over the D outputs.
         scaling: From users' units to those.
+        correction_share: (D,) how much of the residual mean is added to the black box's output.
         scores: The held-out scores, after `calibrate`.
         preset: The choices it was fitted with.
         output_shape: `y.shape[1:]`.
@@ -41,6 +42,7 @@ class FittedGP:
 
     params: model.Params
     scaling: Scaling
+    correction_share: Any
     scores: conformal.Scores | None
     preset: Preset = dataclasses.field(metadata=_STATIC)
     output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
@@ -119,16 +121,21 @@ class FittedGP:
         self, moments: Any, components: Components, prediction: Any, xp: Any
     ) -> Uncertainty:
         mean, aleatoric, epistemic, log_noise_variance = moments
-        offset, unit = self.scaling.offset[None], self.scaling.unit[None]
-        arrays = (
-            prediction + offset + unit * mean,
-            unit**2 * aleatoric,
-            unit**2 * epistemic + self.scaling.unchecked_variance(prediction, xp),
-            log_noise_variance,
+        scaling = self.scaling
+        correction = scaling.offset[None] + scaling.unit[None] * mean
+        squared_unit = scaling.inflation * scaling.unit[None] ** 2
+        arrays = {
+            "prediction": prediction + self.correction_share[None] * correction,
+            "aleatoric": squared_unit * aleatoric,
+            "epistemic": squared_unit * epistemic + scaling.unchecked_variance(prediction, xp),
+            "centre": prediction + correction,
+            "log_noise_variance": log_noise_variance,
+        }
+        return Uncertainty(
+            **{name: array.reshape(-1, *self.output_shape) for name, array in arrays.items()},
+            components=Components(*(c.reshape(1, *self.output_shape, -1) for c in components)),
+            scores=self.scores,
         )
-        corrected, noise, model, unsure = (a.reshape(-1, *self.output_shape) for a in arrays)
-        shape = Components(*(part.reshape(1, *self.output_shape, -1) for part in components))
-        return Uncertainty(corrected, noise, model, unsure, shape, self.scores)
 
 
 def load(path: str | os.PathLike[str]) -> FittedGP:
@@ -139,7 +146,8 @@ def load(path: str | os.PathLike[str]) -> FittedGP:
     state = jax.eval_shape(lambda: loop.start(jax.random.key(0), jnp.zeros((1, 1)), preset))
     template = FittedGP(
         state.params,
-        Scaling(Affine(0, 0), Affine(0, 0), 0, 0, 0),
+        Scaling(Affine(0, 0), Affine(0, 0), 0, 0, 0, 0),
+        0,
         None if strata is None else conformal.Scores(0, 0, tuple(strata)),
         preset,
         tuple(settings["output_shape"]),

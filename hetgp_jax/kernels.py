@@ -60,7 +60,8 @@ class ColumnKernel(kernels.Kernel):
     def create(cls, x: jax.Array) -> Self:
         """The starting kernel for (N, C) inputs whose columns are centred and of like spread."""
         reach = jnp.sqrt(jnp.sum(jnp.var(x, axis=0)) + 1e-2)
-        amplitude, length, slope = jnp.asarray(np.log([0.5, 0.7, 0.3]), x.dtype)
+        # A start that is too smooth takes fine structure for noise, and never finds it.
+        amplitude, length, slope = jnp.asarray(np.log([1.0, 0.35, 0.3]), x.dtype)
         return cls(amplitude, length, slope, jnp.zeros(x.shape[1], x.dtype), reach)
 
     def evaluate(self, X1: jax.Array, X2: jax.Array) -> jax.Array:
@@ -77,10 +78,14 @@ class ColumnKernel(kernels.Kernel):
         return variance * smooth + slope * (1 + a @ b.T)
 
     def log_prior(self) -> jax.Array:
-        """Log-normal priors, up to a constant. They keep a small table from being memorised."""
+        """The priors, up to a constant. They keep a small table from being memorised.
+
+        The scales are log-normal. The log relevances are Student-t: most columns stay alike, and
+        a few can matter a hundred times more.
+        """
         return -0.5 * (
             (self.log_amplitude - np.log(0.5)) ** 2
             + self.log_length**2
             + (self.log_slope - np.log(0.3)) ** 2
-            + jnp.sum(self.log_relevance**2)
+            + 3 * jnp.sum(jnp.log1p(2 * self.log_relevance**2))
         )

@@ -35,8 +35,11 @@ class Gaussian(NamedTuple):
         return jnp.zeros(())
 
 
-_OCTAVES = np.arange(-3.0, 5.0)
-_USUAL_WEIGHTS = np.array([0.003, 0.01, 0.1, 0.8, 0.08, 0.006, 6e-4, 6e-5])
+# A ladder of eight deviations, and then two shoulders that can flatten the top.
+_DEVIATIONS = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 1 / 2, 1 / 2])
+_LOCATIONS = np.array([0, 0, 0, 0, 0, 0, 0, 0, -1.25, 1.25])
+_WEIGHTS = np.array([0.003, 0.01, 0.1, 0.75, 0.08, 0.006, 6e-4, 6e-5, 0.03, 0.03])
+_IN_HEAVY_TAILS = np.array([3, 2, 0, 0, 1, 2, 3, 4, -1.5, -1.5])
 # Wild rows fall to these. Their weights are fixed and fall faster than their variances rise, so a
 # wild row changes neither the intervals nor the variance of the others.
 _WILD_DEVIATIONS = 4.0 ** np.arange(3, 7)
@@ -44,17 +47,17 @@ _WILD_WEIGHTS = 0.3 * _WILD_DEVIATIONS**-3
 
 
 class Mixture(NamedTuple):
-    """Noise of a learned shape: peaked, heavy-tailed or skewed, as far as the rows show it.
+    """Noise of a learned shape: flat, peaked, heavy-tailed or skewed, as far as the rows show it.
 
-    Eight Gaussians have deviations from 1/8 to 16, an octave apart. With all fields zero the noise
-    is close to Student's t with 8 degrees of freedom. Its mean is always zero, so f stays the mean
-    residual under skew, where a symmetric heavy-tailed likelihood would drift to the mode.
+    It mixes ten Gaussians with fixed deviations from 1/8 to 16. With all fields zero its tails are
+    mildly heavy. Its mean is always zero, so f stays the mean residual under skew, where a
+    symmetric heavy-tailed likelihood would drift to the mode.
 
     Attributes:
-        tail: Moves weight from the middle Gaussians to the narrow and the wide ones.
+        tail: Moves weight from the shoulders to the narrowest and widest Gaussians.
         skew: Moves each Gaussian in proportion to its deviation.
-        logits: (8,) changes to single log weights.
-        shifts: (8,) changes to single locations, in their own deviations.
+        logits: (10,) changes to single log weights.
+        shifts: (10,) changes to single locations, in their own deviations.
     """
 
     tail: jax.Array
@@ -65,18 +68,17 @@ class Mixture(NamedTuple):
     @classmethod
     def create(cls) -> Self:
         """The shape at the centre of the prior."""
-        return cls(jnp.zeros(()), jnp.zeros(()), *jnp.zeros((2, len(_OCTAVES))))
+        return cls(jnp.zeros(()), jnp.zeros(()), *jnp.zeros((2, len(_WEIGHTS))))
 
     def components(self) -> Components:
-        deviation = 2**_OCTAVES
-        logits = np.log(_USUAL_WEIGHTS) + self.tail * np.abs(_OCTAVES) + self.logits
+        logits = np.log(_WEIGHTS) + self.tail * _IN_HEAVY_TAILS + self.logits
         log_weight = jax.nn.log_softmax(logits)
-        location = (self.skew + self.shifts) * deviation
+        location = _LOCATIONS + (self.skew + self.shifts) * _DEVIATIONS
         location -= jnp.sum(jnp.exp(log_weight) * location)
         return Components(
             jnp.concatenate([log_weight + np.log1p(-_WILD_WEIGHTS.sum()), np.log(_WILD_WEIGHTS)]),
             jnp.concatenate([location, np.zeros_like(_WILD_DEVIATIONS)]),
-            jnp.asarray(np.concatenate([deviation, _WILD_DEVIATIONS]) ** 2),
+            jnp.asarray(np.concatenate([_DEVIATIONS, _WILD_DEVIATIONS]) ** 2),
         )
 
     def log_prior(self) -> jax.Array:

@@ -16,8 +16,8 @@ from hetgp_jax.presets import Preset
 from uq_jax import batches
 
 ROUND = 20  # Steps that run on the device between two looks at the loss.
-_WIND_DOWN_ROUNDS = 2
-_MINIBATCH_STEP = 0.4
+_WARM_UP_ROUNDS, _WARM_UP_STRICTNESS = 2, 0.05
+_MINIBATCH_STEP = 0.8
 _MAX_BACK_OFFS = 6
 
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -29,7 +29,7 @@ def start(key: jax.Array, inducing: jax.Array, preset: Preset) -> training.State
     return training.init(
         key,
         inducing,
-        inducing_points=preset.inducing_points,
+        inducing_points=preset.inducing_points or len(inducing),
         noise_inducing_points=preset.noise_inducing_points,
         kernel=paper_kernel,
         noise_kernel=paper_kernel,
@@ -44,8 +44,8 @@ _start = quick_jit(start, static_argnums=2)
 @quick_jit
 def _round(state: training.State, steps: Any) -> tuple[training.State, training.Info]:
     def step(state: training.State, each: Any) -> tuple[training.State, training.Info]:
-        batch, step_size, rate = each
-        return training.train_step(state, *batch, step_size=step_size, rate=rate)
+        batch, settings = each
+        return training.train_step(state, *batch, **settings)
 
     return jax.lax.scan(step, state, steps)
 
@@ -59,19 +59,23 @@ def train(
     bar: tqdm,
 ) -> Params:
     """The parameters for scaled (N, C) `x` and (N,) `residual`, from (M, C) `inducing` points."""
-    state = _start(key, inducing, preset)
+    state = jax.device_get(_start(key, inducing, preset))
     rounds = _rounds(x, residual, preset.batch_size, generator(key))
-    step_size = preset.step_size * (1 if len(x) <= preset.batch_size else _MINIBATCH_STEP)
+    full_batch = len(x) <= preset.batch_size
     caution = 1.0
 
-    def advance(rate: np.ndarray) -> float:
+    def advance(rate: Any = 1.0, strictness: float = 1.0, averaging: Any = 1.0) -> float:
         """Take one round, again with shorter steps if it diverges. Returns its loss a row."""
         nonlocal state, caution
+        # Shorter natural steps average over minibatches. A full batch has nothing to average.
+        step_size = preset.step_size * (1 if full_batch else _MINIBATCH_STEP * averaging)
         while caution > 0.5**_MAX_BACK_OFFS:
-            # A full batch has no sampling noise to average away, so its natural step stays long.
-            natural = np.ones(ROUND) if len(x) <= preset.batch_size else rate
-            sizes = np.float32(caution * step_size * natural), np.float32(caution * rate)
-            moved, info = jax.device_get(_round(state, (next(rounds), *sizes)))
+            settings = {
+                "step_size": np.full(ROUND, caution * step_size, np.float32),
+                "rate": np.full(ROUND, caution * rate, np.float32),
+                "strictness": np.full(ROUND, strictness, np.float32),
+            }
+            moved, info = jax.device_get(_round(state, (next(rounds), settings)))
             if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((moved, info))):
                 state, loss = moved, float(info.loss.mean()) / len(x)
                 bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
@@ -83,18 +87,27 @@ def train(
             "inducing points."
         )
 
-    state = jax.device_get(state)
-    budget = -(-preset.max_steps // ROUND)
-    wind_down = 0 if preset.tolerance is None else min(_WIND_DOWN_ROUNDS, budget // 2)
-    before = np.inf
-    for _ in range(budget - wind_down):
-        loss = advance(np.ones(ROUND))
-        if preset.tolerance is not None and before - loss < preset.tolerance:
+    for _ in range(_WARM_UP_ROUNDS * preset.warm_up):
+        advance(strictness=_WARM_UP_STRICTNESS)
+    losses, patience = [], 1 if full_batch else 3
+    for _ in range(-(-preset.max_steps // ROUND)):
+        losses.append(advance())
+        if _stalled(losses, patience, preset.tolerance):
             break
-        before = loss
-    for rate in np.linspace(0.7, 0.03, wind_down * ROUND).reshape(-1, ROUND):
-        advance(rate)
+    if preset.wind_down:
+        for rate in np.linspace(0.7, 0.05, (1 if full_batch else 2) * ROUND).reshape(-1, ROUND):
+            advance(rate, averaging=np.maximum(rate, 0.2))
+        # The bound charges the noise for variance that the inducing points leave unexplained, and
+        # the predictive adds that variance again. With the kernels held, refit without the charge.
+        advance(rate=0, strictness=0, averaging=1 / np.arange(2, ROUND + 2))
     return state.params
+
+
+def _stalled(losses: list[float], patience: int, tolerance: float | None) -> bool:
+    """Whether the last `patience` rounds have gained less than `tolerance` on all before them."""
+    if tolerance is None or len(losses) <= patience:
+        return False
+    return min(losses[:-patience]) - min(losses[-patience:]) < tolerance
 
 
 def generator(key: jax.Array) -> np.random.Generator:

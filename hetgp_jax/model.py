@@ -29,28 +29,25 @@ class Params(NamedTuple):
     likelihood: Likelihood
 
 
-def marginals(params: Params, x: jax.Array) -> tuple[Marginal, Marginal]:
+def marginals(
+    params: Params, x: jax.Array, strictness: jax.Array | float = 1.0
+) -> tuple[Marginal, Marginal]:
     """q(f) and q(g) at each row of (N, C) `x`."""
     chex.assert_shape(x, (None, params.mean.inducing.shape[1]))
     mean, variance = sparse_gp.marginal(params.noise, x)
-    return sparse_gp.marginal(params.mean, x), Marginal(mean + params.noise_level, variance)
-
-
-def bound(
-    params: Params, x: jax.Array, residual: jax.Array, weight: jax.Array | float = 1.0
-) -> jax.Array:
-    """The evidence lower bound (Eq. 5), summed over rows. The arguments are those of `loss`."""
-    chex.assert_shape(residual, (len(x),))
-    chex.assert_shape(jnp.asarray(weight), (len(x),) if jnp.ndim(weight) else ())
-    each = expected_log_prob(params.likelihood.components(), residual, *marginals(params, x))
-    divergence = kl_divergence(params.mean.posterior) + kl_divergence(params.noise.posterior)
-    return jnp.sum(weight * each) - divergence
+    log_noise = Marginal(mean + params.noise_level, variance)
+    return sparse_gp.marginal(params.mean, x, strictness), log_noise
 
 
 def loss(
-    params: Params, x: jax.Array, residual: jax.Array, weight: jax.Array | float = 1.0
+    params: Params,
+    x: jax.Array,
+    residual: jax.Array,
+    weight: jax.Array | float = 1.0,
+    *,
+    strictness: jax.Array | float = 1.0,
 ) -> jax.Array:
-    """The negative of the bound and of the log priors of any parts that have a `log_prior`.
+    """The negative of the bound (Eq. 5), summed over rows, and of any parts' `log_prior`.
 
     Args:
         params: From `init(...).params`.
@@ -58,10 +55,20 @@ def loss(
         residual: (N,) targets less the black box's predictions.
         weight: How many rows each row stands for, one number or (N,). For a minibatch it is the
             number of all rows over the number in the batch; for padding it is 0.
+        strictness: Below 1, forgives part of the mean's variance that its inducing points miss.
+            That is no longer a bound, but as a warm-up it keeps the mean from being switched off
+            before its kernel has found the columns that matter.
     """
+    chex.assert_shape(residual, (len(x),))
+    chex.assert_shape(jnp.asarray(weight), (len(x),) if jnp.ndim(weight) else ())
+    latent = marginals(params, x, strictness)
+    expected = jnp.sum(
+        weight * expected_log_prob(params.likelihood.components(), residual, *latent)
+    )
+    divergence = kl_divergence(params.mean.posterior) + kl_divergence(params.noise.posterior)
     parts = params.mean.kernel, params.noise.kernel, params.likelihood
     log_prior = sum(part.log_prior() for part in parts if hasattr(part, "log_prior"))
-    return -bound(params, x, residual, weight) - log_prior
+    return divergence - expected - log_prior
 
 
 def apply(params: Params, x: jax.Array) -> Uncertainty:
@@ -72,4 +79,4 @@ def apply(params: Params, x: jax.Array) -> Uncertainty:
     components = params.likelihood.components()
     aleatoric = predictive.aleatoric(components, log_noise)
     shape = Components(*(part[None] for part in components))
-    return Uncertainty(mean.mean, aleatoric, mean.variance, log_noise.variance, shape)
+    return Uncertainty(mean.mean, aleatoric, mean.variance, mean.mean, log_noise.variance, shape)

@@ -1,6 +1,7 @@
 """The choices that `fit` makes: ours, and the paper's."""
 
 import dataclasses
+import math
 
 from uq_jax import checks
 
@@ -13,30 +14,38 @@ class Preset:
     """The defaults. Change one with `fit(..., preset=Preset(inducing_points=256))`.
 
     Attributes:
-        inducing_points: Of the residual mean. A step's cost grows with their square.
+        inducing_points: Of the residual mean. By default 128, or 256 past 6,000 rows. A step's cost
+            grows with their square.
         noise_inducing_points: Of the log noise.
         column_kernel: `ColumnKernel`, or else the paper's squared exponential.
         learned_noise_shape: The `Mixture` likelihood, or else the paper's Gaussian.
         prediction_as_input: Whether the GPs see the black box's output as one more column.
         robust_scaling: Scales that wild values cannot set, or else the paper's ranges.
+        widening: Variances are multiplied by 1 + widening / N, for what the kernels and the noise
+            shape learned from the same N rows.
         batch_size: Tables with more rows than this train on minibatches.
-        step_size: Of the natural step on a full batch; minibatches take 0.4 times this.
+        step_size: Of the natural step on a full batch; minibatches take 0.8 times this.
         learning_rate: Of Adam.
-        max_steps: The most steps to take, rounded up to a multiple of 20.
-        tolerance: Training winds down once 20 steps gain less than this, in nats a row. With None
-            it takes `max_steps` steps at constant rates.
+        warm_up: Whether 40 steps that are lenient to the mean come first: see `loss`.
+        wind_down: Whether 40 to 60 last steps anneal the rates, and refit the noise level.
+        max_steps: The most steps between those two, rounded up to a multiple of 20.
+        tolerance: Those steps stop once 20 of them, or 60 on minibatches, gain less than this in
+            nats a row. With None all `max_steps` are taken.
     """
 
-    inducing_points: int = 128
+    inducing_points: int | None = None
     noise_inducing_points: int = 32
     column_kernel: bool = True
     learned_noise_shape: bool = True
     prediction_as_input: bool = True
     robust_scaling: bool = True
+    widening: float = 12
     batch_size: int = 1024
     step_size: float = 1.0
-    learning_rate: float = 0.08
-    max_steps: int = 400
+    learning_rate: float = 0.12
+    warm_up: bool = True
+    wind_down: bool = True
+    max_steps: int = 360
     tolerance: float | None = 0.004
 
     def __post_init__(self) -> None:
@@ -47,10 +56,15 @@ class Preset:
             "max_steps": 1_000_000,
         }
         for name, limit in limits.items():
+            if name == "inducing_points" and self.inducing_points is None:
+                continue
             value = checks.positive_int(name, getattr(self, name))
             if value > limit:
                 raise ValueError(f"{name} can be at most {limit:,}, not {value:,}.")
             object.__setattr__(self, name, value)  # A NumPy integer could not be saved as JSON.
+        if not 0 <= self.widening < math.inf:
+            raise ValueError(f"widening must be 0 or more, not {self.widening}.")
+        object.__setattr__(self, "widening", float(self.widening))
         for name in ("step_size", "learning_rate", "tolerance"):
             if name == "tolerance" and self.tolerance is None:
                 continue
@@ -68,9 +82,12 @@ PRESETS = {
         learned_noise_shape=False,
         prediction_as_input=False,
         robust_scaling=False,
+        widening=0,
         batch_size=4096,
         step_size=0.1,
         learning_rate=0.01,
+        warm_up=False,
+        wind_down=False,
         max_steps=1000,
         tolerance=None,
     ),

@@ -53,6 +53,7 @@ class Scaling(NamedTuple):
         prediction: For the black box's outputs, as inputs.
         offset: (D,) the residual that the GPs see as 0.
         unit: (D,) the change of residual that they see as 1.
+        inflation: The factor on both variances.
         checked: (2, D) the least and greatest prediction that the residuals vouch for.
     """
 
@@ -60,6 +61,7 @@ class Scaling(NamedTuple):
     prediction: Affine
     offset: Any
     unit: Any
+    inflation: Any
     checked: Any
 
     @classmethod
@@ -77,7 +79,8 @@ class Scaling(NamedTuple):
         # Residuals that are all alike have no scale of their own: borrow a tiny one.
         tiny = 1e-7 * np.where(y.any(0), np.abs(y).max(0), 1)
         unit = np.where(residual.weight > 0, _spread(residual), tiny)
-        return cls(Affine.of(x, robust), as_input, offset, unit, checked)
+        inflation = np.array(1 + preset.widening / len(x))
+        return cls(Affine.of(x, robust), as_input, offset, unit, inflation, checked)
 
     def inputs(self, x: Any, prediction: Any, xp: Any = np) -> tuple[Any, Any]:
         """The scaled inputs, padded to one column short of a round number, and predictions."""

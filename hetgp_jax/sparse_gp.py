@@ -35,13 +35,16 @@ def init(kernel: tinygp.kernels.Kernel, inducing: jax.Array) -> SparseGP:
 
 
 @jax.default_matmul_precision("highest")
-def marginal(gp: SparseGP, x: jax.Array) -> Marginal:
-    """q(f) at each row of (N, C) `x`: the integral of p(f | u) q(u) in Eq. 4."""
+def marginal(gp: SparseGP, x: jax.Array, strictness: jax.Array | float = 1.0) -> Marginal:
+    """q(f) at each row of (N, C) `x`: the integral of p(f | u) q(u) in Eq. 4.
+
+    `strictness` multiplies the variance that the inducing points leave unexplained.
+    """
     gram = gp.kernel(gp.inducing, gp.inducing)
     gram *= 1 + JITTER * jnp.eye(len(gram), dtype=gram.dtype)
     features = gp.kernel(x, gp.inducing) @ inverse_root(gram).T
     prior = gp.kernel(x)
-    unexplained = prior - jnp.sum(features**2, axis=1)
+    unexplained = strictness * (prior - jnp.sum(features**2, axis=1))
     uncertain = jnp.sum((features @ gp.posterior.covariance) * features, axis=1)
     # Rounding alone can make either difference negative.
     variance = jnp.maximum(unexplained, 1e-7 * prior) + jnp.maximum(uncertain, 0)

@@ -20,10 +20,19 @@ from hetgp_jax.natural_gradient import natural_gradient
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class State:
-    """The parameters, and the optimizer of all but their two posteriors."""
+    """What one step hands to the next.
+
+    Attributes:
+        params: The model.
+        optimizer_state: Of `optimizer`, which moves all of `params` but the two posteriors.
+        pace: The share of the optimizer's step that is taken.
+        last_loss: The loss a row at the step before.
+    """
 
     params: Params
     optimizer_state: optax.OptState
+    pace: jax.Array
+    last_loss: jax.Array
     optimizer: optax.GradientTransformation = dataclasses.field(metadata={"static": True})
 
 
@@ -35,8 +44,17 @@ class Info(NamedTuple):
 
 @functools.cache  # A new optimizer object would make `jit` compile again.
 def adam(learning_rate: float) -> optax.GradientTransformation:
-    """Adam with the short memory that a fit of a few hundred steps needs."""
-    return optax.flatten(optax.adam(learning_rate, b1=0.8, b2=0.95))
+    """Adam with the short memory that a short fit needs, and gentler on inducing points."""
+
+    def slow_inducing_points(updates: Any, params: Any) -> Any:
+        gps = {name: getattr(updates, name) for name in ("mean", "noise")}
+        return updates._replace(
+            **{name: gp._replace(inducing=0.4 * gp.inducing) for name, gp in gps.items()}
+        )
+
+    # One flat vector compiles to far fewer loops than twenty leaves do.
+    flat = optax.flatten(optax.adam(learning_rate, b1=0.8, b2=0.95))
+    return optax.chain(flat, optax.stateless(slow_inducing_points))
 
 
 def init(
@@ -74,8 +92,10 @@ def init(
         jnp.full((), -0.5, x.dtype),
         Mixture.create() if likelihood is None else likelihood,
     )
-    optimizer = adam(0.08) if optimizer is None else optimizer
-    return State(params, optimizer.init(_with_posteriors(params, None, None)), optimizer)
+    optimizer = adam(0.12) if optimizer is None else optimizer
+    optimizer_state = optimizer.init(_with_posteriors(params, None, None))
+    pace, last_loss = jnp.array([1, jnp.inf], x.dtype)
+    return State(params, optimizer_state, pace, last_loss, optimizer)
 
 
 def train_step(
@@ -86,6 +106,7 @@ def train_step(
     *,
     step_size: jax.Array | float = 0.5,
     rate: jax.Array | float = 1.0,
+    strictness: jax.Array | float = 1.0,
 ) -> tuple[State, Info]:
     """A natural step on both posteriors, then a step of the optimizer on everything else.
 
@@ -94,7 +115,7 @@ def train_step(
 
     Args:
         state: From `init`, or the step before.
-        x, residual, weight: A batch, as for `loss`.
+        x, residual, weight, strictness: As for `loss`.
         step_size: Of the natural step, at most 1. Minibatches need less than a full batch.
         rate: Multiplies the optimizer's step, to anneal it.
     """
@@ -102,7 +123,7 @@ def train_step(
     posteriors = state.params.mean.posterior, state.params.noise.posterior
 
     def objective(rest: Params, posteriors: Any) -> jax.Array:
-        return loss(_with_posteriors(rest, *posteriors), x, residual, weight)
+        return loss(_with_posteriors(rest, *posteriors), x, residual, weight, strictness=strictness)
 
     # The loss is exponential in the log noise, so a full step can overshoot there.
     steps = {"mean": natural_gradient(step_size), "noise": natural_gradient(step_size / 2, 3.0)}
@@ -113,8 +134,22 @@ def train_step(
 
     gradients = jax.grad(objective)(rest, moved)
     updates, optimizer_state = state.optimizer.update(gradients, state.optimizer_state, rest)
-    params = _with_posteriors(optax.apply_updates(rest, optax.tree.scale(rate, updates)), *moved)
-    return State(params, optimizer_state, state.optimizer), Info(value)
+    weights = jnp.broadcast_to(weight, residual.shape)
+    pace = _pace(state, value / weights.sum(), weights)
+    params = _with_posteriors(
+        optax.apply_updates(rest, optax.tree.scale(rate * pace, updates)), *moved
+    )
+    return State(params, optimizer_state, pace, value / weights.sum(), state.optimizer), Info(value)
+
+
+def _pace(state: State, row_loss: jax.Array, weights: jax.Array) -> jax.Array:
+    """Halve the pace when the loss rises by more than sampling explains, and else restore it.
+
+    Where the noise is small beside the signal, an ordinary step on the kernel can undo the fit.
+    """
+    sampling = jnp.sqrt(jnp.maximum(jnp.sum(weights * (weights - 1)), 0)) / weights.sum()
+    worse = row_loss > state.last_loss + 0.005 + 4 * sampling
+    return jnp.clip(state.pace * jnp.where(worse, 0.5, 1.1), 0.02, 1)
 
 
 def _with_posteriors(params: Any, mean: Any, noise: Any) -> Params:

@@ -20,12 +20,13 @@ _REFERENCE_TAIL = 0.05
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """The predictive distribution of each target. The first four arrays have the targets' shape.
+    """The predictive distribution of each target. The first five arrays have the targets' shape.
 
     Attributes:
         prediction: The black box's output plus the residual mean (Eq. 7).
         aleatoric: The variance of the noise, in squared target units.
         epistemic: The variance of the residual mean, in squared target units.
+        centre: The distribution's mean. It is `prediction`, unless `fit` held some correction back.
         log_noise_variance: How unsure the noise level itself is: the variance of g.
         components: The shape of the noise, with one row that stands for all rows.
         scores: The held-out scores, after `calibrate`.
@@ -34,6 +35,7 @@ class Uncertainty:
     prediction: Any
     aleatoric: Any
     epistemic: Any
+    centre: Any = dataclasses.field(repr=False)
     log_noise_variance: Any = dataclasses.field(repr=False)
     components: Components = dataclasses.field(repr=False)
     scores: conformal.Scores | None = dataclasses.field(default=None, repr=False)
@@ -64,7 +66,7 @@ class Uncertainty:
         y = y if _traced(y) else checks.numeric("y", y)
         y = checks.like("y", y, self.prediction.shape)
         deviation = self.variance**0.5
-        standard = self._each(predictive.log_prob, (y - self.prediction) / deviation)
+        standard = self._each(predictive.log_prob, (y - self.centre) / deviation)
         return standard - deviation.__array_namespace__().log(deviation)
 
     def nonconformity(self, y: np.ndarray) -> np.ndarray:
@@ -83,7 +85,7 @@ class Uncertainty:
         mirrored = self.components._replace(location=-side * self.components.location)
         image = dataclasses.replace(self, components=mirrored)
         standard = image._each(predictive.lower_quantile, tail)
-        return self.prediction - side * self.variance**0.5 * standard
+        return self.centre - side * self.variance**0.5 * standard
 
     def _each(self, function: Callable[..., jax.Array], argument: Any) -> Any:
         """`function` for each target, in units of its own deviation so that float32 is enough."""
