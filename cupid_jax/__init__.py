@@ -4,12 +4,13 @@
 and `apply` are the pure functions underneath.
 """
 
-from cupid_jax import losses, plugins
+from cupid_jax import losses, plugins, theory
 from cupid_jax.fitted import Fitted
 from cupid_jax.fitting import fit
-from cupid_jax.model import Forward, Params, apply, loss
+from cupid_jax.model import Forward, Params, Scores, apply, loss
 from cupid_jax.saving import load
 from cupid_jax.splitting import Features, Split, layers, split, tag
+from cupid_jax.sweeping import Sweep, sweep
 from cupid_jax.training import State, init, train_step
 from cupid_jax.uncertainty import Uncertainty
 
@@ -18,8 +19,10 @@ __all__ = [
     "Fitted",
     "Forward",
     "Params",
+    "Scores",
     "Split",
     "State",
+    "Sweep",
     "Uncertainty",
     "apply",
     "fit",
@@ -30,6 +33,8 @@ __all__ = [
     "losses",
     "plugins",
     "split",
+    "sweep",
     "tag",
+    "theory",
     "train_step",
 ]

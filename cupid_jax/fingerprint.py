@@ -27,24 +27,25 @@ def probe(source: Source, rng: np.random.Generator) -> Any:
 
 
 def take(parts: Split, rows: Any) -> dict[str, np.ndarray]:
-    """What the model makes of the probe's `rows`, and the size of its weight matrices."""
+    """What the model makes of the probe's `rows`, and the count and sum of its weights."""
     with jax.default_matmul_precision("highest"):
         features = parts.backbone(rows)
         found = {"activation": features.activation, "output": model.run_head(parts, features)}
     for name, array in found.items():
         values = np.asarray(array, np.float64).ravel()
         found[name] = values[:: max(len(values) // _KEPT, 1)]
-    matrices = (w for w in parts.weights if w.ndim > 1 and jnp.issubdtype(w.dtype, jnp.floating))
-    sizes = [
-        np.abs(np.nan_to_num(np.asarray(w), posinf=0, neginf=0)).sum(dtype="d") for w in matrices
-    ]
-    return found | {"weights": np.array([sum(sizes)], np.float64)}
+    matrices = [w for w in parts.weights if w.ndim > 1 and jnp.issubdtype(w.dtype, jnp.floating)]
+    finite = (np.nan_to_num(np.asarray(w, np.float64), posinf=0, neginf=0) for w in matrices)
+    total = sum(np.abs(matrix).sum() for matrix in finite)
+    return found | {"weights": np.array([sum(w.size for w in matrices), total], np.float64)}
 
 
 def difference(saved: dict[str, np.ndarray], found: dict[str, np.ndarray]) -> str | None:
     """The first part that differs by more than another device's rounding could explain."""
-    for name, tolerance in (("activation", 0.02), ("output", 0.02), ("weights", 1e-7)):
+    for name in ("activation", "output"):
         a, b = np.nan_to_num(saved[name]), np.nan_to_num(found[name])
-        if a.shape != b.shape or np.linalg.norm(a - b) > tolerance * np.linalg.norm(a):
+        if a.shape != b.shape or np.linalg.norm(a - b) > 0.02 * np.linalg.norm(a):
             return name
-    return None
+    # This finds a little further training. The same function may be written with other matrices.
+    (count, total), (count_now, total_now) = saved["weights"], found["weights"]
+    return "weights" if count == count_now and abs(total - total_now) > 1e-7 * total else None

@@ -1,7 +1,6 @@
 """`fit`: from a split model and its data to a trained plug-in and a bank."""
 
 import dataclasses
-import math
 import numbers
 import warnings
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import jax
 import numpy as np
 import optax
 
-from cupid_jax import encoding, fingerprint, inputs, loop, novelty, presets, training
+from cupid_jax import encoding, fingerprint, inputs, loop, novelty, presets, scaling, training
 from cupid_jax.encoding import Cache, Sample
 from cupid_jax.fitted import Fitted
 from cupid_jax.inputs import Source
@@ -73,7 +72,7 @@ def fit(
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
     source = Source(parts, task, x, y, mask)
     settings = _settings(preset, source, batch_size, max_steps)
-    other = _validation(parts, task, validation)
+    other = inputs.validation_source(parts, task, validation)
     if groups is not None:
         if y is None:
             raise TypeError("groups needs arrays x and y. With batches, pass validation= instead.")
@@ -84,7 +83,7 @@ def fit(
     capacity = max(cache_bytes // cached, 2 * settings.batch_size)
     room = min(_MAX_HELD, max(capacity // 4, 1), _VIEW_BYTES // viewed)
     if other is None:
-        train, held = _hold_back(source.usable, groups, room, rng)
+        train, held = inputs.hold_back(source.usable, groups, _HELD_SHARE, room, rng)
     else:
         train, held = rng.permutation(source.usable), rng.permutation(other.usable)[:room]
     capacity -= len(held)
@@ -112,6 +111,12 @@ def fit(
         extra_loss=extra_loss,
         preset=preset,
     )
+    if task == "regression" and preset is None:
+        share = inputs.counted(sample.mask, sample.y.shape).mean()
+        positions = sample.y[0].size if source.shapes.layout.per_position else 1
+        floor = np.float32(scaling.floor(share * positions * len(train)))
+        params = state.params.replace(scales=state.params.scales._replace(floor=floor))
+        state = dataclasses.replace(state, params=params)
     refill: Callable[[], Cache] | None = None
     if len(train) > capacity:
         refill = lambda: draw(rng.permutation(train)[:capacity], 0).cache  # noqa: E731
@@ -146,35 +151,6 @@ def _settings(
     changes = {name: checks.positive_int(name, v) for name, v in given.items() if v is not None}
     settings = presets.settings(preset, source.shapes.layout, source.shapes.activation)
     return dataclasses.replace(settings, **changes)
-
-
-def _validation(parts: Split, task: str, validation: Any) -> Source | None:
-    if validation is None:
-        return None
-    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-        raise TypeError("validation must be a pair of arrays (x, y), or (x, y, mask).")
-    x, y, mask = (*validation, None)[:3]
-    return Source(parts, task, x, checks.array("validation y", y), mask, "validation ")
-
-
-def _hold_back(
-    rows: np.ndarray, groups: np.ndarray | None, room: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of the rows to train on and of those to hold back, each in random order."""
-    names, codes = np.unique(rows if groups is None else groups[rows], return_inverse=True)
-    if len(names) < 2:
-        raise ValueError(
-            f"At least two {'rows' if groups is None else 'groups'} are needed, so that one can "
-            "be held back to decide when to stop. Pass more, or pass validation=."
-        )
-    order = rng.permutation(len(names))
-    wanted = min(math.ceil(_HELD_SHARE * len(rows)), room)
-    # Groups too large to hold back go last, or one of them could take most of the rows.
-    sizes = np.bincount(codes)
-    order = order[np.argsort(sizes[order] > 2 * wanted, kind="stable")]
-    count = np.searchsorted(np.cumsum(sizes[order]), wanted, side="right")
-    held = np.isin(codes, order[: np.clip(count, 1, len(names) - 1)])
-    return rng.permutation(rows[~held]), rng.permutation(rows[held])[:room]
 
 
 def _parted(sample: Sample, held: int) -> tuple[Sample, Sample]:

@@ -1,5 +1,6 @@
 """Users' rows, as arrays or as batches: checked once, then read by row number."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -139,6 +140,25 @@ def check_output(name: str, output: np.ndarray, numbers: np.ndarray) -> None:
         )
 
 
+def hold_back(
+    rows: np.ndarray, groups: np.ndarray | None, share: float, room: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Part row numbers into most, and a `share` of at most `room`. Each is in random order."""
+    names, codes = np.unique(rows if groups is None else groups[rows], return_inverse=True)
+    if len(names) < 2:
+        raise ValueError(
+            f"At least two {'rows' if groups is None else 'groups'} are needed, so that one can "
+            "be held back. Pass more, or pass validation=."
+        )
+    order, sizes = rng.permutation(len(names)), np.bincount(codes)
+    wanted = min(math.ceil(share * len(rows)), room)
+    # Groups too large to hold back go last, or one of them could take most of the rows.
+    order = order[np.argsort(sizes[order] > 2 * wanted, kind="stable")]
+    count = np.searchsorted(np.cumsum(sizes[order]), wanted, side="right")
+    held = np.isin(codes, order[: np.clip(count, 1, len(names) - 1)])
+    return rng.permutation(rows[~held]), rng.permutation(rows[held])[:room]
+
+
 class Source:
     """Arrays `x` and `y`, or with `y` None a re-iterable of `(x, y)` or `(x, y, mask)` batches.
 
@@ -230,3 +250,13 @@ class Source:
         shapes = self._shapes = shapes_of(self._parts, self._task, x)
         mask = check_mask(f"{self._prefix}mask", mask, shapes)
         return Rows(x, check_y(f"{self._prefix}y", y, mask, shapes, offset), mask)
+
+
+def validation_source(parts: Split, task: str, validation: Any) -> Source | None:
+    """The rows of a `validation=` argument."""
+    if validation is None:
+        return None
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        raise TypeError("validation must be a pair of arrays (x, y), or (x, y, mask).")
+    x, y, mask = (*validation, None)[:3]
+    return Source(parts, task, x, checks.array("validation y", y), mask, "validation ")

@@ -19,7 +19,6 @@ from cupid_jax.splitting import Split
 from cupid_jax.training import State
 from uq_jax import batches
 
-_HELD_BATCHES = 16  # The most that one evaluation reads.
 _WARM_UP, _INTERVAL, _PATIENCE = 20, 25, 300  # Steps.
 _ANNEALED_SHARE = 0.4
 _STANDARD = (standard.DensePlugin, standard.ConvPlugin, standard.TokenPlugin)
@@ -84,7 +83,7 @@ def train(
     interval = min(epoch, 1000) if paper else _INTERVAL
     patience = 10 * interval if paper else _PATIENCE
     fall = last if paper else round((1 - _ANNEALED_SHARE) * last)
-    count = min(math.ceil(len(held.y) / size), _HELD_BATCHES)
+    count = min(math.ceil(len(held.y) / size), settings.held_batches)
     checks = [batches.take(held, r) for r in np.resize(np.arange(len(held.y)), (count, size))]
     # Our uncertainty branch overfits long before the reconstruction is learned, and shares no
     # weights with it, so each keeps its own best.

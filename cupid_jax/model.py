@@ -126,6 +126,7 @@ def forward(params: Params, parts: Split, x: Any, mask: jax.Array | None = None)
     output = run_head(parts, features)
     # Rows that the model never gets wrong would drive the log variance to minus infinity.
     log_variance = 20 * jnp.tanh(layout.as_scores(log_variance, output.shape) / 20)
+    log_variance = jnp.log(scales.floor + (1 - scales.floor) * jnp.exp(log_variance))
     log_variance += 2 * jnp.log(scales.error)
     return Forward(features.activation, rebuilt, output, perturbed, log_variance)
 

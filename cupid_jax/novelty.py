@@ -74,6 +74,8 @@ def build(
     floors = np.maximum(0.01 * np.median(squared, axis=0), 1e-6).astype(np.float32)
     floors[len(spaces) :] = 0  # The Mahalanobis distance has a floor of its own.
     centre, spread = usual(0.5 * np.log(squared + floors))
+    # Rare but familiar values give it a long tail, so it counts for one deviation less.
+    centre[len(spaces) :] += spread[len(spaces) :]
     spaces = [
         s._replace(points=p, floor=f) for s, p, f in zip(spaces, points, floors, strict=False)
     ]
@@ -92,11 +94,19 @@ def score(bank: Bank, views: Vectors, predicted: jax.Array | None) -> tuple[jax.
     Doubt is the log of the distance to the nearest row of the predicted class over the distance
     to the nearest row of another: the trust score of Jiang et al. (2018), inverted.
     """
+    distances, doubt = standard_distances(bank, views, predicted)
+    return jax.nn.logsumexp(distances, axis=1), doubt
+
+
+def standard_distances(
+    bank: Bank, views: Vectors, predicted: jax.Array | None
+) -> tuple[jax.Array, jax.Array]:
+    """(N, S) log distances, in deviations from what is usual; and the doubt."""
     squared, doubt = _distances(bank.spaces, views, bank.labels, predicted)
     floors = [space.floor for space in bank.spaces]
     floors = jnp.stack(floors + [0.0] * (squared.shape[1] - len(floors)))
     standard = (0.5 * jnp.log(squared + floors[None]) - bank.centre[None]) / bank.spread[None]
-    return jax.nn.logsumexp(standard, axis=1), doubt
+    return standard, doubt
 
 
 @jax.jit
@@ -136,11 +146,8 @@ def _distances(
 
 
 def _space(view: np.ndarray, channels: Sequence[np.ndarray], first: bool) -> Space:
-    from sklearn.utils.extmath import randomized_svd
-
-    scale = np.ones(view.shape[1])
-    for columns in channels:
-        scale[columns] = _unit(view[:, columns].ravel().astype(np.float64))
+    view = view.astype(np.float64)
+    scale = _units(view, channels) if channels else np.ones(view.shape[1])
     view = view / scale
     length = np.linalg.norm(view - np.median(view, axis=0), axis=1)
     if (moved := length[length > 0]).size:
@@ -151,12 +158,37 @@ def _space(view: np.ndarray, channels: Sequence[np.ndarray], first: bool) -> Spa
     rows, width = view.shape
     # Axes that only a few rows have shown are noise, and would make every new row look strange.
     count = min(_MAHALANOBIS_AXES if first else _NEIGHBOUR_AXES, width, max(rows // 2, 1))
-    _, singular, axes = randomized_svd(view, count, n_iter=2, random_state=0)
-    variances = singular**2 / rows
+    axes, variances = _principal_axes(view, count)
     beside = max(1 - variances.sum(), 0) / max(width - count, 1)
     variances = np.append(variances, beside) + 0.01 / width
-    arrays = centre * scale, total * scale, axes.T, variances, np.zeros((0, 0)), 0
+    arrays = centre * scale, total * scale, axes, variances, np.zeros((0, 0)), 0
     return Space(*(np.asarray(array, np.float32) for array in arrays))
+
+
+def _principal_axes(view: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """By subspace iteration, whose cost is linear in the width."""
+    basis = np.random.default_rng(0).standard_normal((view.shape[1], count + 8), np.float32)
+    for _ in range(3):
+        basis = np.linalg.qr(view.T @ (view @ basis))[0]
+    along = view @ basis
+    variances, turn = np.linalg.eigh(along.T @ along / len(view))
+    return basis @ turn[:, ::-1][:, :count], np.maximum(variances[::-1][:count], 0)
+
+
+def _units(view: np.ndarray, channels: Sequence[np.ndarray]) -> np.ndarray:
+    """The unit of each column of the input."""
+    units, low, high = np.ones(view.shape[1]), view.min(axis=0), view.max(axis=0)
+    for columns in channels:
+        units[columns] = _unit(view[:, columns].ravel())
+    # The columns of a flattened image reach the same two ends, and share a unit. Its rarely inked
+    # corners would otherwise be magnified.
+    graded = ((view > low) & (view < high)).any(axis=0)
+    if graded.sum() >= 16:
+        bottom, top = np.median(low[graded]), np.median(high[graded])
+        full = graded & (low == bottom) & (high >= top - 0.05 * (top - bottom))
+        if full.sum() > graded.sum() / 2 and high.max() <= top + 0.05 * (top - bottom):
+            units[low == bottom] = _unit(view[:, full].ravel())
+    return units
 
 
 def _unit(values: np.ndarray) -> float:

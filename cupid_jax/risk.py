@@ -14,9 +14,9 @@ import numpy as np
 from cupid_jax import novelty
 
 # The weights of: 1, the log odds against the class, the neighbours' doubt, the aleatoric score.
-_PRIOR_MEAN, _PRIOR_PRECISION = np.array([0, 0.7, 2, 0]), np.array([0.1, 4, 0.5, 16])
-# Where 5% of familiar rows are errors, q reaches one half 3.5 deviations of novelty out.
-_SLOPE, _REACH = 1.5, 3.5
+_PRIOR_MEAN, _PRIOR_PRECISION = np.array([0, 0.7, 3, 0]), np.array([0.1, 4, 0.25, 16])
+# Where 5% of familiar rows are errors, q reaches one half 3.75 deviations of novelty out.
+_SLOPE, _REACH = 1.5, 3.75
 
 
 class Risk(NamedTuple):
@@ -60,24 +60,20 @@ def fit(evidence: np.ndarray, novelties: np.ndarray | None, wrong: np.ndarray) -
     """The most probable `Risk` for (n, 4) evidence. Without `novelties`, q is 0."""
     from scipy import optimize, special
 
-    slope, offset, foreign = 0.0, -1e4, np.zeros(len(wrong))
+    slope, offset = 0.0, -1e4
     if novelties is not None:
         # q keeps in proportion to the error rate, or it would swamp a very accurate model's p.
         centre, spread = novelty.usual(novelties)
         slope = _SLOPE / float(spread)
         offset = np.log(np.clip(wrong.mean(), 0.01, 0.1) / 0.05) - _SLOPE * _REACH - slope * centre
-        foreign = np.logaddexp(0, slope * novelties + offset)
     # The prior is for logits of the usual size, and an overconfident model's are many times that.
-    units = np.array([1, max(np.abs(evidence[:, 1]).mean() / 8, 1), 1, 1])
+    units = np.array([1, max(np.abs(evidence[:, 1]).sum() / max(len(wrong), 1) / 8, 1), 1, 1])
     evidence = evidence / units
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logit = evidence @ weights
-        hazard = np.logaddexp(0, logit) + foreign + 1e-12
-        risk, pull = -np.expm1(-hazard), _PRIOR_PRECISION * (weights - _PRIOR_MEAN)
-        value = np.where(wrong, -np.log(risk), hazard).sum() + 0.5 * pull @ (weights - _PRIOR_MEAN)
-        slopes = np.where(wrong, 1 - 1 / risk, 1) * special.expit(logit)
-        return value, slopes @ evidence + pull
+        logit, pull = evidence @ weights, _PRIOR_PRECISION * (weights - _PRIOR_MEAN)
+        value = np.logaddexp(0, logit).sum() - wrong @ logit + 0.5 * pull @ (weights - _PRIOR_MEAN)
+        return value, (special.expit(logit) - wrong) @ evidence + pull
 
     bounds = [(None, None), (0.01, None), (0, None), (0, None)]
     weights = optimize.minimize(objective, _PRIOR_MEAN, jac=True, bounds=bounds).x

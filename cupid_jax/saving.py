@@ -18,6 +18,7 @@ from cupid_jax.plugins import adapter
 from cupid_jax.risk import Risk
 from cupid_jax.scaling import Scales
 from cupid_jax.splitting import Split
+from cupid_jax.splitting.parts import input_structure
 from cupid_jax.views import Pooling
 from uq_jax import checkpoints
 from uq_jax.conformal import Scores
@@ -117,7 +118,7 @@ def _same_model(
         f"{parts.at!r}): {{}}. Split the model that it was fitted for, or fit again."
     )
     try:
-        probe = parts.input_structure.unflatten(leaves)
+        probe = input_structure(parts).unflatten(leaves)
         found = fingerprint.take(parts, probe)
     except (TypeError, ValueError) as error:
         raise ValueError(refusal.format("it takes other inputs")) from error

@@ -1,6 +1,6 @@
 """The units in which the plug-in works, so that one set of defaults suits any model."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ class Scales(NamedTuple):
         output: The typical size of a change in the output, or in the centred logits.
         error: The typical size of the frozen model's error; a log variance of 0 means its square.
         temperature: Divides the logits before Eq. 9 and 13, so that they do not saturate.
+        floor: The least variance of a regression, as a share of the typical one.
     """
 
     centre: jax.Array
@@ -28,11 +29,17 @@ class Scales(NamedTuple):
     output: jax.Array
     error: jax.Array
     temperature: jax.Array
+    floor: Any
+
+
+def floor(targets: float) -> float:
+    """A floor for so many targets: few cannot prove that anywhere is much quieter than the rest."""
+    return 1 / (1 + (targets / 40) ** 1.5)
 
 
 def unit() -> Scales:
     """No scaling, as in the paper."""
-    return Scales(jnp.zeros(()), *[jnp.ones(())] * 4)
+    return Scales(jnp.zeros(()), *[jnp.ones(())] * 4, jnp.zeros(()))
 
 
 def measure(
@@ -54,7 +61,8 @@ def measure(
         leading, _ = jax.lax.top_k(output, 2)
         gap = losses.mean(leading[..., 0] - leading[..., 1], counted)
         error = _root(0.1 * losses.mean(losses.brier_error(output, y), counted) + 1e-4)
-        return Scales(centre, spread, _root(size**2), error, jnp.maximum(gap / _LARGEST_GAP, 1))
+        temperature = jnp.maximum(gap / _LARGEST_GAP, 1)
+        return Scales(centre, spread, _root(size**2), error, temperature, jnp.zeros(()))
 
     axes = tuple(axis for axis in range(y.ndim) if axis != layout.output_axis(y.ndim))
     if layout.per_position and y.ndim < m.ndim:  # The last axis is a position, not a channel.
@@ -63,7 +71,7 @@ def measure(
     squared = ((y - output) / size) ** 2
     squared = jnp.minimum(squared, 200 * _typical(squared, counted, axes))
     error = size * jnp.sqrt(losses.mean(squared, counted, axes) + 1e-14)
-    return Scales(centre, spread, size, error, jnp.ones(()))
+    return Scales(centre, spread, size, error, jnp.ones(()), jnp.zeros(()))
 
 
 def _tame_rows(m: jax.Array, tokens: jax.Array | None) -> jax.Array:

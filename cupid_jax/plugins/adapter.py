@@ -17,7 +17,8 @@ def init(plugin: Plugin, key: jax.Array, shape: tuple[int, ...]) -> tuple[Any, A
         plugin = nnx.clone(plugin)
         plugin.eval()
         structure, params, rest = nnx.split(plugin, nnx.Param, ...)
-        return structure, params, rest
+        # Evaluation mode draws from no random key, and as plain numbers keys can be saved.
+        return structure, params, jax.tree.map(_plain, rest)
     variables = dict(_variables(plugin, (1, *shape[1:]), key))
     return plugin, variables.pop("params", {}), variables
 
@@ -50,8 +51,14 @@ def call(
     return several, log_variance
 
 
+def _plain(leaf: Any) -> Any:
+    is_key = isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data(leaf) if is_key else leaf
+
+
 @jax.jit(static_argnums=(0, 1))
 def _variables(plugin: linen.Module, shape: tuple[int, ...], key: jax.Array) -> Any:
     # The default generator compiles to a long program for each layer, and this one does not.
-    seed = jax.random.key(jax.random.bits(key, dtype=jnp.uint32), impl="rbg")
+    data = jnp.resize(jax.random.key_data(key), 4) + jnp.arange(1, 5, dtype=jnp.uint32)
+    seed = jax.random.wrap_key_data(data, impl="unsafe_rbg")
     return plugin.init(seed, jnp.zeros(shape))

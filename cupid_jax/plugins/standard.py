@@ -62,7 +62,8 @@ class _Uncertainty(nn.Module):
         hidden = nn.silu(nn.Dense(width)(m))
         if self.upscale is None:
             hidden = losses.mean(hidden, mask, axes).reshape(len(m), width)
-            hidden = nn.silu(nn.Dense(width)(hidden))
+            # A bounded layer keeps the variance from running off where there were no rows.
+            hidden = nn.tanh(nn.Dense(width)(hidden))
             return _silent(math.prod(self.outputs))(hidden).reshape(len(m), *self.outputs)
         if self.kernel:
             # A convolution cannot tell where it is, and noise often depends on that.

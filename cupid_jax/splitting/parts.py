@@ -181,6 +181,11 @@ def split(model: Model, x: Any, at: str | None = None) -> Split:
     return Split(plan.weights, plan)
 
 
+def input_structure(parts: Split) -> Any:
+    """The pytree structure of the input that the model was split on."""
+    return parts._plan.example.structure
+
+
 def _same(these: Sequence[Any], those: Sequence[Any]) -> bool:
     def same(this: Any, that: Any) -> bool:
         if this is that or np.shape(this) != np.shape(that):

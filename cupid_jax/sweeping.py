@@ -1,0 +1,146 @@
+"""Where uncertainty arises: the plug-in at several layers of one model (the paper's Figure 4)."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from cupid_jax import inputs, risk
+from cupid_jax.fitted import Fitted
+from cupid_jax.fitting import fit
+from cupid_jax.inputs import Rows, Source
+from cupid_jax.splitting import layers, split
+from cupid_jax.training import TASKS
+from uq_jax import batches, checks, conformal
+from uq_jax.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SCORES = ("aleatoric", "epistemic")
+_BASELINE = "max softmax"
+_MAX_POSITIONS = 1_000_000  # Of those scored; beyond it they are sampled evenly.
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    """How well each score follows the model's errors, by layer. Prints as its table.
+
+    Attributes:
+        table: A row for each layer. `table["epistemic AUROC"]` is a column.
+        fits: The `Fitted` at each layer, by name.
+    """
+
+    table: Table
+    fits: dict[str, Fitted]
+
+    def plot(self) -> "Figure":
+        """A new figure with a panel for each metric."""
+        from matplotlib import pyplot
+
+        names = [column.split()[1] for column in self.table.columns if _SCORES[0] in column]
+        figure, panels = pyplot.subplots(1, len(names), figsize=(9, 3.6), layout="constrained")
+        places = range(len(self.fits))
+        for name, ax in zip(names, panels, strict=True):
+            for score, style in zip(_SCORES, ("o-", "s-"), strict=True):
+                values = np.array(self.table[f"{score} {name}"], float)
+                ax.plot(places, values[: len(places)], style, label=score)
+            if len(values) > len(places):
+                ax.axhline(values[-1], color="0.4", linestyle="--", label=_BASELINE)
+            ax.set_xticks(places, list(self.fits), rotation=20, ha="right", parse_math=False)
+            better = "lower" if name in ("AURC", "AUSE") else "higher"
+            ax.set(xlabel="position of the plug-in", ylabel=f"{name} ({better} is better)")
+            ax.spines[["top", "right"]].set_visible(False)
+        panels[0].legend(frameon=False)
+        figure.suptitle("How well each score follows the model's errors")
+        return figure
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+
+def sweep(
+    model: Callable[[Any], jax.Array],
+    x: Any,
+    y: Any,
+    *,
+    task: str,
+    at: Sequence[str | None] | None = None,
+    validation: Any = None,
+    groups: Any = None,
+    mask: Any = None,
+    key: jax.Array | int | None = None,
+    **options: Any,
+) -> Sweep:
+    """Fit the plug-in at several layers, and compare them on rows that none was fitted on.
+
+    Args:
+        model: As for `split`.
+        at: The layers. By default up to four, spread through the model.
+        validation: `(x, y)` or `(x, y, mask)`: the rows to compare on, best ones that the model
+            was not trained on. By default a fifth of the rows is held back.
+        x, y, task, groups, mask, key, options: As for `fit`; `x` and `y` are arrays.
+    """
+    checks.choice("task", task, TASKS)
+    x = inputs.check_x("x", x)
+    first = batches.take(x, slice(2))
+    names = _spread(model, first) if at is None else [at] if isinstance(at, str) else list(at)
+    if not names:
+        raise ValueError("at is empty. Pass names that cupid.layers(model, x[:2]) lists.")
+    splits = {parts.at: parts for parts in (split(model, first, name) for name in names)}
+    earliest = next(iter(splits.values()))
+    source = Source(earliest, task, x, checks.array("y", y), mask)
+    rows = source.whole
+    groups = None if groups is None else conformal.labels("groups", groups, source.count)
+    if other := inputs.validation_source(earliest, task, validation):
+        held = other.whole
+    else:
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(checks.key(key))))
+        train, test = inputs.hold_back(source.usable, groups, 0.2, source.count, rng)
+        held, (rows, groups) = batches.take(rows, test), batches.take((rows, groups), train)
+
+    fits, lines = {}, []
+    for name, parts in splits.items():
+        fits[name] = fit(
+            parts, rows.x, rows.y, task=task, groups=groups, mask=rows.mask, key=key, **options
+        )
+        result = fits[name].predict(held.x, mask=held.mask)
+        error = np.abs(result.prediction - held.y) if task == "regression" else None
+        error = result.prediction.argmax(axis=-1) != held.y if error is None else error
+        scores = np.sqrt(result.aleatoric), result.epistemic
+        lines.append([name, *(f for score in scores for f in _figures(error, score, held))])
+    if task == "classification":
+        odds = risk.log_odds_against(result._logits).min(axis=-1)
+        lines.append([_BASELINE, *_figures(error, odds, held) * 2])
+    metrics = ("AUROC", "AURC") if task == "classification" else ("Pearson", "AUSE")
+    columns = ["layer", *(f"{score} {metric}" for score in _SCORES for metric in metrics)]
+    return Sweep(Table(columns, lines, f"Errors on {len(held.y):,} held-out rows"), fits)
+
+
+def _spread(model: Callable[[Any], jax.Array], x: Any) -> list[str | None]:
+    """Up to three cuts, outermost modules first, and then the default one."""
+    inner = [layer for layer in layers(model, x) if 0 < layer.share < 1][:-1]
+    named = [layer for layer in inner if "/" not in layer.name and ":" not in layer.name]
+    cuts = named if len(named) >= 2 else inner
+    places = np.unique((np.array([0.25, 0.5, 0.75]) * len(cuts)).astype(int)) if cuts else []
+    return [*(cuts[place].name for place in places), None]
+
+
+def _figures(error: np.ndarray, score: np.ndarray, held: Rows) -> list[float | None]:
+    from uq_jax import metrics
+
+    counted = inputs.counted(held.mask, error.shape)
+    error, score = error[counted], score[counted]
+    if len(error) > _MAX_POSITIONS:
+        kept = np.random.default_rng(0).integers(len(error), size=_MAX_POSITIONS)
+        error, score = error[kept], score[kept]
+    if error.dtype == bool:
+        mixed = error.any() and not error.all()
+        return [metrics.auroc(error, score) if mixed else None, metrics.aurc(error, score)]
+    varies = np.ptp(error) > 0 and np.ptp(score) > 0
+    return [metrics.pearson(error, score) if varies else None, metrics.ause(error, score)]

@@ -1,0 +1,121 @@
+"""Theorem 1: to first order, the epistemic score is sensitivity times deviation."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cupid_jax import encoding, inputs, losses, model
+from cupid_jax.fitted import Fitted
+from cupid_jax.model import Params
+from cupid_jax.splitting import Features, Split
+from cupid_jax.theory import common
+from uq_jax import batches, checks
+
+
+class Decomposition(NamedTuple):
+    """Eq. 18 and 19. All but `deviation` have the shape of `epistemic`.
+
+    Attributes:
+        epistemic: Eq. 13, as `predict` gives it.
+        first_order: |J (m' - m)|, which is `sensitivity` times `deviation`.
+        sensitivity: How much the output moves for a unit step in the direction of m' - m.
+        deviation: (N,) the L1 norm of m' - m.
+    """
+
+    epistemic: np.ndarray
+    first_order: np.ndarray
+    sensitivity: np.ndarray
+    deviation: np.ndarray
+
+
+class Remainder(NamedTuple):
+    """What Eq. 18 leaves out, as the deviation d is shrunk to `steps` times its length.
+
+    Attributes:
+        steps: (S,).
+        remainder: (S, N) the L1 norm of F(m + t d) - F(m) - t J d.
+        slope: Of its logarithm against the step's, the median over rows. It is 2 on a smooth head,
+            1 at a kink or with a wrong gradient, and NaN if the head is linear up to rounding.
+        holds: Whether the head is linear, or the remainder shrinks with a slope of at least 1.7.
+    """
+
+    steps: np.ndarray
+    remainder: np.ndarray
+    slope: float
+    holds: bool
+
+
+def decompose(fitted: Fitted, x: Any) -> Decomposition:
+    """Split each epistemic score into the head's sensitivity and the plug-in's deviation."""
+    x = common.rows_of(fitted, x)
+    size = encoding.chunk_size(inputs.shapes_of(fitted.parts, fitted.task, x), x)
+    return batches.map_rows(partial(_decompose, fitted.params, fitted.parts), x, size)
+
+
+def remainder(
+    fitted: Fitted, x: Any, *, deviation: Any = None, softmax: bool | None = None
+) -> Remainder:
+    """Check Theorem 1 on one batch of rows.
+
+    Args:
+        fitted: From `fit`.
+        x: The rows.
+        deviation: Steps of the activation's shape, in place of the plug-in's own.
+        softmax: Whether F includes the softmax. By default it does for classification.
+    """
+    features, deviation = common.probe(fitted, x, deviation)
+    checks.choice("softmax", softmax, (None, True, False))
+    softmax = fitted.task == "classification" if softmax is None else softmax
+    steps = 2.0 ** -np.arange(0, 12, 0.5)
+    measured = [_remainder(softmax, fitted.parts, features, deviation, step) for step in steps]
+    left, rounding = (np.array(values) for values in zip(*measured, strict=True))
+    # Each row's slope is read at the smallest steps that rounding has not yet swamped.
+    slopes = []
+    for row, clear in zip(left.T, np.cumprod(left > 8 * rounding, axis=0).sum(axis=0), strict=True):
+        if clear >= 3:
+            window = slice(max(clear - 5, 0), clear)
+            slopes.append(np.polyfit(np.log(steps[window]), np.log(row[window]), 1)[0])
+    slope = float(np.median(slopes)) if slopes else np.nan
+    return Remainder(steps, left, slope, not slope < 1.7)
+
+
+@jax.jit
+def _decompose(params: Params, parts: Split, x: Any) -> Decomposition:
+    features = parts.backbone(x)
+    result = model.forward(params, parts, features)
+    deviations = result.reconstruction - result.activation[:, None]
+    head = common.head(parts, features)
+
+    def first_order(step: jax.Array) -> jax.Array:
+        change = common.push(head, features.activation, step)
+        if not params.layout.classification:
+            return jnp.abs(change)
+        logits, change = (z / params.scales.temperature for z in (result.output, change))
+        # The softmax's own derivative, p (dz - p . dz), about the top class so that it is exact.
+        change -= jnp.take_along_axis(change, logits.argmax(axis=-1, keepdims=True), axis=-1)
+        p = jnp.exp(losses.log_softmax(logits))
+        return jnp.abs(p * (change - (p * change).sum(axis=-1, keepdims=True))).sum(axis=-1)
+
+    linear = jax.vmap(first_order, in_axes=1)(deviations).mean(axis=0)
+    deviation = common.norm(deviations) / deviations.shape[1]
+    sensitivity = linear / jnp.maximum(losses.spread(deviation, linear.shape), 1e-30)
+    epistemic = model.scores(params, result).epistemic
+    return Decomposition(epistemic, linear, sensitivity, deviation)  # type: ignore[arg-type]
+
+
+@jax.jit(static_argnums=0)
+@jax.default_matmul_precision("highest")
+def _remainder(
+    softmax: bool, parts: Split, features: Features, deviation: jax.Array, step: float
+) -> tuple[jax.Array, jax.Array]:
+    """(N,) the remainder, and what rounding alone could make it."""
+    head, m = common.head(parts, features), features.activation
+    fn = (lambda m: jax.nn.softmax(head(m))) if softmax else head
+    left = fn(m + step * deviation) - fn(m) - step * common.push(fn, m, deviation)
+    # Outputs near zero are differences of larger numbers, and carry their rounding.
+    size = common.norm(fn(m)) + common.norm(fn(m + deviation))
+    size += size.mean() + common.norm(common.push(fn, m, jnp.abs(m).astype(deviation.dtype)))
+    return common.norm(left), jnp.finfo(m.dtype).eps * size
