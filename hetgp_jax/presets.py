@@ -34,7 +34,7 @@ class Preset:
     """
 
     inducing_points: int | None = None
-    noise_inducing_points: int = 32
+    noise_inducing_points: int = 64
     column_kernel: bool = True
     learned_noise_shape: bool = True
     prediction_as_input: bool = True

@@ -62,7 +62,7 @@ def init(
     x: jax.Array,
     *,
     inducing_points: int = 128,
-    noise_inducing_points: int = 32,
+    noise_inducing_points: int = 64,
     kernel: Kernel | None = None,
     noise_kernel: Kernel | None = None,
     likelihood: Likelihood | None = None,
