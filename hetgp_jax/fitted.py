@@ -75,14 +75,14 @@ class FittedGP:
         """A copy whose intervals are conformal, from rows that neither it nor the black box saw.
 
         They then cover at least their level, on average over rows like these, whatever the quality
-        of the fit. With (N,) labels `strata` they can do so within each label. Nothing else changes.
+        of the fit. With (N,) labels `strata` they can do so within each label.
         """
         u = self.predict(x, prediction)
         y = checks.like("y", checks.numeric("y", y), u.prediction.shape)
         return dataclasses.replace(self, scores=conformal.Scores.of(u.nonconformity(y), strata))
 
     def report(self, x: Any, y: Any, prediction: Any, *, level: float = 0.95) -> Report:
-        """Scores on held-out rows, beside the black box with the best constant variance for them."""
+        """Scores on held-out rows, beside the black box with their best constant variance."""
         from uq_jax import report
 
         u = self.predict(x, prediction)

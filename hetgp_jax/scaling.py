@@ -1,4 +1,4 @@
-"""Between users' units and the GPs'. On NumPy arrays it works in float64, so time stamps survive."""
+"""Between users' units and the GPs'. On the host it works in float64, so time stamps survive."""
 
 from typing import Any, NamedTuple, Self
 
