@@ -127,14 +127,16 @@ def _digits() -> tuple[Table, Figure]:
     table = Table(["score", "errors", "unseen digits", "both"], rows, title)
 
     figure = Figure(figsize=(10.5, 4.2), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=[1.35, 1])
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.35, 1])[0]
     sure = u.prediction.max(axis=1) > 0.99
     picks = {
         "Lowest risk": np.argsort(u.risk),
         "Highest aleatoric: between two classes": np.argsort(-u.aleatoric),
         "Softmax is over 99% sure, but novelty is highest": np.argsort(-u.novelty + 1e9 * ~sure),
     }
-    for strip, (title, best) in zip(left.subfigures(3), picks.items(), strict=True):
+    for strip, (title, best) in zip(
+        left.subfigures(3, squeeze=False).flat, picks.items(), strict=True
+    ):
         strip.suptitle(title, x=0.01, ha="left")
         for ax, row in zip(strip.subplots(1, 7), best, strict=False):
             ax.imshow(x[row].reshape(8, 8), cmap="Greys")

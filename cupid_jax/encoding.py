@@ -8,8 +8,9 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from cupid_jax import inputs, model
-from cupid_jax.inputs import Shapes, Source
+from cupid_jax.inputs import Shapes
 from cupid_jax.layout import Layout
+from cupid_jax.sources import Source
 from cupid_jax.splitting import Features, Split
 from cupid_jax.views import Pooling, Vectors
 from uq_jax import batches

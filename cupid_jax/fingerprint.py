@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cupid_jax import model
-from cupid_jax.inputs import Source
+from cupid_jax.sources import Source
 from cupid_jax.splitting import Split
 
 _KEPT = 4096  # Values of the activation, and of the output.
@@ -30,10 +30,9 @@ def take(parts: Split, rows: Any) -> dict[str, np.ndarray]:
     """What the model makes of the probe's `rows`, and the count and sum of its weights."""
     with jax.default_matmul_precision("highest"):
         features = parts.backbone(rows)
-        found = {"activation": features.activation, "output": model.run_head(parts, features)}
-    for name, array in found.items():
-        values = np.asarray(array, np.float64).ravel()
-        found[name] = values[:: max(len(values) // _KEPT, 1)]
+        arrays = {"activation": features.activation, "output": model.run_head(parts, features)}
+    flat = {name: np.asarray(array, np.float64).ravel() for name, array in arrays.items()}
+    found = {name: values[:: max(len(values) // _KEPT, 1)] for name, values in flat.items()}
     matrices = [w for w in parts.weights if w.ndim > 1 and jnp.issubdtype(w.dtype, jnp.floating)]
     finite = (np.nan_to_num(np.asarray(w, np.float64), posinf=0, neginf=0) for w in matrices)
     total = sum(np.abs(matrix).sum() for matrix in finite)

@@ -12,10 +12,11 @@ import numpy as np
 from cupid_jax import calibration, encoding, inputs, model, novelty, uncertainty
 from cupid_jax.calibration import Calibration, Measures
 from cupid_jax.encoding import Encoded
-from cupid_jax.inputs import Rows, Source
+from cupid_jax.inputs import Rows
 from cupid_jax.loop import History
 from cupid_jax.model import Params
 from cupid_jax.novelty import Bank
+from cupid_jax.sources import Source
 from cupid_jax.splitting import Split
 from cupid_jax.uncertainty import Uncertainty
 from cupid_jax.views import Pooling

@@ -13,8 +13,8 @@ import optax
 from cupid_jax import encoding, fingerprint, inputs, loop, novelty, presets, scaling, training
 from cupid_jax.encoding import Cache, Sample
 from cupid_jax.fitted import Fitted
-from cupid_jax.inputs import Source
 from cupid_jax.plugins.adapter import Plugin
+from cupid_jax.sources import Source, hold_back, validation_source
 from cupid_jax.splitting import Split
 from cupid_jax.views import Pooling
 from uq_jax import batches, checks, conformal
@@ -72,7 +72,7 @@ def fit(
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
     source = Source(parts, task, x, y, mask)
     settings = _settings(preset, source, batch_size, max_steps)
-    other = inputs.validation_source(parts, task, validation)
+    other = validation_source(parts, task, validation)
     if groups is not None:
         if y is None:
             raise TypeError("groups needs arrays x and y. With batches, pass validation= instead.")
@@ -83,7 +83,7 @@ def fit(
     capacity = max(cache_bytes // cached, 2 * settings.batch_size)
     room = min(_MAX_HELD, max(capacity // 4, 1), _VIEW_BYTES // viewed)
     if other is None:
-        train, held = inputs.hold_back(source.usable, groups, _HELD_SHARE, room, rng)
+        train, held = hold_back(source.usable, groups, _HELD_SHARE, room, rng)
     else:
         train, held = rng.permutation(source.usable), rng.permutation(other.usable)[:room]
     capacity -= len(held)

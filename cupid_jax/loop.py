@@ -38,9 +38,10 @@ class _Best:
     """The weights that have done best by one held-out loss, and when it last clearly fell."""
 
     def __init__(self) -> None:
-        self.loss, self.weights, self.step, self._mark = math.inf, {}, 0, math.inf
+        self.loss, self.step, self._mark = math.inf, 0, math.inf
+        self.weights: Any = None
 
-    def offer(self, loss: float, weights: Any, step: int) -> None:
+    def offer(self, loss: Any, weights: Any, step: int) -> None:
         if loss < self.loss:
             self.loss, self.weights = loss, weights
         if loss + 0.01 * abs(loss) < self._mark:

@@ -103,8 +103,8 @@ def standard_distances(
 ) -> tuple[jax.Array, jax.Array]:
     """(N, S) log distances, in deviations from what is usual; and the doubt."""
     squared, doubt = _distances(bank.spaces, views, bank.labels, predicted)
-    floors = [space.floor for space in bank.spaces]
-    floors = jnp.stack(floors + [0.0] * (squared.shape[1] - len(floors)))
+    floors = jnp.stack([space.floor for space in bank.spaces])
+    floors = jnp.pad(floors, (0, squared.shape[1] - len(floors)))
     standard = (0.5 * jnp.log(squared + floors[None]) - bank.centre[None]) / bank.spread[None]
     return standard, doubt
 

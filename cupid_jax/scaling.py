@@ -39,7 +39,8 @@ def floor(targets: float) -> float:
 
 def unit() -> Scales:
     """No scaling, as in the paper."""
-    return Scales(jnp.zeros(()), *[jnp.ones(())] * 4, jnp.zeros(()))
+    zero, one = jnp.zeros(()), jnp.ones(())
+    return Scales(zero, one, one, one, one, zero)
 
 
 def measure(

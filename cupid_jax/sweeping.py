@@ -10,7 +10,8 @@ import numpy as np
 from cupid_jax import inputs, risk
 from cupid_jax.fitted import Fitted
 from cupid_jax.fitting import fit
-from cupid_jax.inputs import Rows, Source
+from cupid_jax.inputs import Rows
+from cupid_jax.sources import Source, hold_back, validation_source
 from cupid_jax.splitting import layers, split
 from cupid_jax.training import TASKS
 from uq_jax import batches, checks, conformal
@@ -97,11 +98,11 @@ def sweep(
     source = Source(earliest, task, x, checks.array("y", y), mask)
     rows = source.whole
     groups = None if groups is None else conformal.labels("groups", groups, source.count)
-    if other := inputs.validation_source(earliest, task, validation):
+    if other := validation_source(earliest, task, validation):
         held = other.whole
     else:
         rng = np.random.default_rng(np.asarray(jax.random.key_data(checks.key(key))))
-        train, test = inputs.hold_back(source.usable, groups, 0.2, source.count, rng)
+        train, test = hold_back(source.usable, groups, 0.2, source.count, rng)
         held, (rows, groups) = batches.take(rows, test), batches.take((rows, groups), train)
 
     fits, lines = {}, []
@@ -110,8 +111,10 @@ def sweep(
             parts, rows.x, rows.y, task=task, groups=groups, mask=rows.mask, key=key, **options
         )
         result = fits[name].predict(held.x, mask=held.mask)
-        error = np.abs(result.prediction - held.y) if task == "regression" else None
-        error = result.prediction.argmax(axis=-1) != held.y if error is None else error
+        if task == "regression":
+            error = np.abs(result.prediction - held.y)
+        else:
+            error = result.prediction.argmax(axis=-1) != held.y
         scores = np.sqrt(result.aleatoric), result.epistemic
         lines.append([name, *(f for score in scores for f in _figures(error, score, held))])
     if task == "classification":
@@ -127,7 +130,7 @@ def _spread(model: Callable[[Any], jax.Array], x: Any) -> list[str | None]:
     inner = [layer for layer in layers(model, x) if 0 < layer.share < 1][:-1]
     named = [layer for layer in inner if "/" not in layer.name and ":" not in layer.name]
     cuts = named if len(named) >= 2 else inner
-    places = np.unique((np.array([0.25, 0.5, 0.75]) * len(cuts)).astype(int)) if cuts else []
+    places = sorted({quarter * len(cuts) // 4 for quarter in (1, 2, 3) if cuts})
     return [*(cuts[place].name for place in places), None]
 
 

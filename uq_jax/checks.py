@@ -110,5 +110,5 @@ def key(value: Any) -> jax.Array:
         if jnp.issubdtype(value.dtype, jax.dtypes.prng_key) and value.shape == ():
             return jnp.asarray(value)
         if value.dtype == np.uint32 and value.shape == (2,):
-            return jax.random.wrap_key_data(value)
+            return jax.random.wrap_key_data(jnp.asarray(value))
     raise TypeError(f"key must be one key from jax.random.key(seed), or a seed, not {value!r}.")

@@ -105,7 +105,7 @@ def _tables(figures: dict[str, Any]) -> list[Table]:
     def largest(key: str) -> str:
         return f"at most {max(run[key] for run in runs):.1e}"
 
-    rows = [
+    rows: list[list[str | None]] = [
         ["Theorem 1", f"slope of the remainder, {_HEADS[0]}", "2", over_seeds("slopes", 0)],
         ["Theorem 1", f"slope of the remainder, {_HEADS[1]}", "2", over_seeds("slopes", 1)],
         ["Theorem 1", f"remainder, {_HEADS[2]}", "0", largest("largest linear remainder")],
@@ -140,8 +140,8 @@ EXPERIMENT = Experiment(
     parts={"digits": _measure},
     tables=_tables,
     method=(
-        "Two MLPs with three hidden layers classify scikit-learn's digits: one with tanh, cut after "
-        "its first layer, and one with ReLU, cut before its last. Figures are over 128 unseen "
-        f"images, at the plug-in's own deviations. Eq. 30 has a tolerance of {_TOLERANCE}."
+        "Two MLPs with three hidden layers classify scikit-learn's digits: one with tanh, cut "
+        "after its first layer, and one with ReLU, cut before its last. Figures are over 128 "
+        f"unseen images, at the plug-in's own deviations. Eq. 30 has a tolerance of {_TOLERANCE}."
     ),
 )

@@ -22,7 +22,10 @@ training rows and calibrated on others. The rivals use every training row. Error
 model's. The mixed stream is 80% clean, 10% withheld and 10% foreign rows, the last two counted as
 errors. The best rival is chosen afresh for each problem and figure, the ensemble aside. A table's
 foreign rows are its test rows, shuffled by column, noised or given faulty columns, which suits
-distances at the input. The defaults were chosen on the development problems alone."""
+distances at the input. The defaults were chosen on the development problems alone. To test what
+the scores mean, the plug-in is fitted again with the fifth of the rows nearest a random row given
+random labels, or cut to 2%. The rise is the median factor by which that raises `epistemic` in the
+region, over the factor outside it."""
 
 
 def measure(run: Run) -> dict[str, Any]:

@@ -30,7 +30,9 @@ def tables(figures: dict[str, Any]) -> list[Table]:
         *(_scores(m, names, f"Classification, {title}: means") for title, m in means.items()),
         _by_problem(groups, _margins, "CUPID beside the best rival on each problem"),
         _by_problem(groups, _promises, "Label sets, and false alarms of novelty_p_value at 0.05"),
-        _by_problem(groups, lambda p: p["meaning"], "Finding a spoiled or thinned region, AUROC"),
+        _by_problem(
+            groups, lambda p: p["meaning"], "Aleatoric in a spoiled region, epistemic in a thin one"
+        ),
         _scores(whole, variants, "What each part adds, over all problems"),
     ]
 
@@ -55,7 +57,7 @@ def _by_problem(
     lines = {name: cells(p) for group in groups.values() for name, p in group.items()}
     for label, names in (*groups.items(), ("all", list(lines))):
         lines[f"mean, {label}"] = _mean([lines[name] for name in names])
-    rows = [[name, *line.values()] for name, line in lines.items()]
+    rows = [[name, *(round(v, 3) + 0.0 for v in line.values())] for name, line in lines.items()]
     return Table(["problem", *lines["mean, all"]], rows, title)
 
 

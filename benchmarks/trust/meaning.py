@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 import cupid_jax as cupid
 from benchmarks.data.classification import Problem
@@ -18,7 +19,7 @@ _REGION, _KEPT = 0.2, 0.02
 def measure(
     fit: Callable[..., cupid.Fitted], problem: Problem, epistemic: np.ndarray, seed: int
 ) -> dict[str, float]:
-    """AUROC for finding a region whose labels were spoiled, or whose rows were thinned.
+    """How the scores respond in a region whose labels were spoiled, or whose rows were thinned.
 
     The region is the fifth of the rows nearest one random row. `epistemic` is that of the test
     rows when nothing is thinned.
@@ -43,14 +44,14 @@ def measure(
     before = untrained(x, spoiled)
     untrained_rise = _ratio(untrained(x[kept], y[kept]).epistemic, before.epistemic)
     return {
-        "spoiled": metrics.auroc(region, noisy.predict(x_test).aleatoric),
+        "spoiled, AUROC": metrics.auroc(region, noisy.predict(x_test).aleatoric),
         "spoiled, untrained": metrics.auroc(region, before.aleatoric),
-        "thinned": metrics.auroc(region, rise),
-        "thinned, untrained": metrics.auroc(region, untrained_rise),
-        "rise inside": np.median(rise[region]),
-        "rise outside": np.median(rise[~region]),
+        "thinned, rise": np.median(rise[region]) / np.median(rise[~region]),
+        "rise, untrained": np.median(untrained_rise[region]) / np.median(untrained_rise[~region]),
+        "thinned, AUROC of the rise": metrics.auroc(region, rise),
+        "AUROC, untrained": metrics.auroc(region, untrained_rise),
     }
 
 
-def _ratio(after: np.ndarray, before: np.ndarray) -> np.ndarray:
-    return (after.astype(np.float64) + 1e-30) / (before.astype(np.float64) + 1e-30)
+def _ratio(after: ArrayLike, before: ArrayLike) -> np.ndarray:
+    return (np.asarray(after, np.float64) + 1e-30) / (np.asarray(before, np.float64) + 1e-30)

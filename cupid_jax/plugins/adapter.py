@@ -16,7 +16,7 @@ def init(plugin: Plugin, key: jax.Array, shape: tuple[int, ...]) -> tuple[Any, A
     if isinstance(plugin, nnx.Module):
         plugin = nnx.clone(plugin)
         plugin.eval()
-        structure, params, rest = nnx.split(plugin, nnx.Param, ...)
+        structure, params, rest = nnx.split(plugin, nnx.Param, ...)  # type: ignore[misc]
         # Evaluation mode draws from no random key, and as plain numbers keys can be saved.
         return structure, params, jax.tree.map(_plain, rest)
     variables = dict(_variables(plugin, (1, *shape[1:]), key))
@@ -27,7 +27,8 @@ def outline(plugin: Plugin, shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
     """`init` with shapes in place of a linen module's values, which need no compilation."""
     if isinstance(plugin, nnx.Module):
         return init(plugin, jax.random.key(0), shape)
-    return plugin, *jax.eval_shape(lambda: init(plugin, jax.random.key(0), shape)[1:])
+    params, buffers = jax.eval_shape(lambda: init(plugin, jax.random.key(0), shape)[1:])
+    return plugin, params, buffers
 
 
 def call(
@@ -36,7 +37,7 @@ def call(
     """K reconstructions (N, K, ..., C) of `m`, and the log variance."""
     if isinstance(structure, linen.Module):
         arguments = (m, mask) if isinstance(structure, TokenPlugin) else (m,)
-        result = structure.apply({"params": params, **buffers}, *arguments)
+        result: Any = structure.apply({"params": params, **buffers}, *arguments)
     else:
         result = nnx.merge(structure, params, buffers, copy=True)(m)
     if not isinstance(result, tuple | list) or len(result) != 2:
@@ -59,6 +60,6 @@ def _plain(leaf: Any) -> Any:
 @jax.jit(static_argnums=(0, 1))
 def _variables(plugin: linen.Module, shape: tuple[int, ...], key: jax.Array) -> Any:
     # The default generator compiles to a long program for each layer, and this one does not.
-    data = jnp.resize(jax.random.key_data(key), 4) + jnp.arange(1, 5, dtype=jnp.uint32)
+    data = jnp.resize(jax.random.key_data(key), (4,)) + jnp.arange(1, 5, dtype=jnp.uint32)
     seed = jax.random.wrap_key_data(data, impl="unsafe_rbg")
     return plugin.init(seed, jnp.zeros(shape))

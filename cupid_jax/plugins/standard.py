@@ -37,10 +37,13 @@ class _Reconstruction(nn.Module):
 
     width: int
     kernel: tuple[int, ...] = ()
+    local: bool = False
 
     @nn.compact
     def __call__(self, m: jax.Array) -> jax.Array:
-        hidden = nn.relu(nn.Dense(self.width, bias_init=nn.initializers.normal(0.5))(m))
+        hidden = nn.Dense(self.width, bias_init=nn.initializers.normal(0.5))(m)
+        # Bumps learn each region from its own rows, while ReLUs rebuild a thin one from the others.
+        hidden = 1 / (1 + 4 * hidden**2) if self.local else nn.relu(hidden)
         if self.kernel:
             hidden += nn.Dense(self.width)(nn.relu(nn.Conv(16, self.kernel)(hidden)))
         else:
@@ -102,7 +105,7 @@ class DensePlugin(nn.Module):
             out_axes=1,
             axis_size=self.members,
         )
-        rebuilt = several(self.width, name="reconstruction")(m)
+        rebuilt = several(self.width, local=True, name="reconstruction")(m)
         return rebuilt, _Uncertainty(self.outputs, name=UNCERTAINTY)(m)
 
 

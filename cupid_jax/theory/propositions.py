@@ -85,8 +85,8 @@ def proposition_1(fitted: Fitted, x: Any, *, deviation: Any = None) -> Equivalen
     head = common.head(parts, features)
     target, before = head(features.activation + deviation), head(features.activation)
 
-    def gap(slot: int, axis: int, row: int, change: Callable[..., np.ndarray]) -> float:
-        weights = list(parts.weights)
+    def gap(layer: tuple[int, int], row: int, change: Callable[..., np.ndarray]) -> float:
+        (slot, axis), weights = layer, list(parts.weights)
         matrix = np.moveaxis(np.asarray(weights[slot], np.float64), axis, 0)
         matrix = np.moveaxis(matrix + change(matrix, m[row], step[row]), 0, axis)
         weights[slot] = jnp.asarray(matrix, weights[slot].dtype)
@@ -94,9 +94,9 @@ def proposition_1(fitted: Fitted, x: Any, *, deviation: Any = None) -> Equivalen
         output = changed.head(batches.take(features, slice(row, row + 1)))
         return float(np.abs(np.asarray(output[0], np.float64) - np.asarray(target[row])).sum())
 
-    layer = min(candidates, key=lambda c: sum(gap(*c, r, _rank_one) for r in range(min(rows, 4))))
+    layer = min(candidates, key=lambda c: sum(gap(c, r, _rank_one) for r in range(min(rows, 4))))
     rank_one, paper = (
-        np.array([gap(*layer, row, change) for row in range(rows)])
+        np.array([gap(layer, row, change) for row in range(rows)])
         for change in (_rank_one, _equation_28)
     )
     shift = np.asarray(common.norm(target - before))

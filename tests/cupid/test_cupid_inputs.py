@@ -18,7 +18,7 @@ from problems import (
 from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
-from cupid_jax import inputs
+from cupid_jax import sources
 
 pytestmark = pytest.mark.xdist_group("cupid")
 
@@ -146,7 +146,7 @@ def test_degenerate_rows_give_a_finite_fit(kind):
 
 def test_groups_are_held_back_whole():
     groups = np.arange(300) // 7
-    train, held = inputs.hold_back(np.arange(300), groups, 0.15, 99, np.random.default_rng(0))
+    train, held = sources.hold_back(np.arange(300), groups, 0.15, 99, np.random.default_rng(0))
     assert not set(groups[train]) & set(groups[held])
     assert len(train) + len(held) == 300 and 35 <= len(held) <= 45
 

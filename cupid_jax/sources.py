@@ -1,0 +1,139 @@
+"""Users' rows, as arrays or as batches: checked once, then read by row number."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from cupid_jax import inputs
+from cupid_jax.inputs import Rows, Shapes
+from cupid_jax.splitting import Split
+from uq_jax import batches, checks
+
+
+def hold_back(
+    rows: np.ndarray, groups: np.ndarray | None, share: float, room: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Part row numbers into most, and a `share` of at most `room`. Each is in random order."""
+    names, codes = np.unique(rows if groups is None else groups[rows], return_inverse=True)
+    if len(names) < 2:
+        raise ValueError(
+            f"At least two {'rows' if groups is None else 'groups'} are needed, so that one can "
+            "be held back. Pass more, or pass validation=."
+        )
+    order, sizes = rng.permutation(len(names)), np.bincount(codes)
+    wanted = min(math.ceil(share * len(rows)), room)
+    # Groups too large to hold back go last, or one of them could take most of the rows.
+    order = order[np.argsort(sizes[order] > 2 * wanted, kind="stable")]
+    count = np.searchsorted(np.cumsum(sizes[order]), wanted, side="right")
+    held = np.isin(codes, order[: np.clip(count, 1, len(names) - 1)])
+    return rng.permutation(rows[~held]), rng.permutation(rows[held])[:room]
+
+
+class Source:
+    """Arrays `x` and `y`, or with `y` None a re-iterable of `(x, y)` or `(x, y, mask)` batches.
+
+    Attributes:
+        name: What to call the inputs in an error.
+        shapes: For one of the batches.
+        count: The number of rows.
+        usable: The numbers of the rows in which the mask leaves something.
+        first: The first row.
+    """
+
+    shapes: Shapes
+    count: int
+    usable: np.ndarray
+    first: Rows
+
+    def __init__(
+        self, parts: Split, task: str, x: Any, y: Any, mask: Any, prefix: str = ""
+    ) -> None:
+        self._parts, self._task, self._prefix, self.name = parts, task, prefix, f"{prefix}x"
+        self._arrays: Rows | None = None
+        if y is not None:
+            self._arrays = self._check(x, y, mask, 0)
+        elif hasattr(x, "shape") or isinstance(x, dict):
+            raise TypeError(f"{prefix}y is missing. Pass arrays x and y, or batches of (x, y).")
+        elif mask is not None:
+            raise TypeError("With batches, put each mask in its batch: (x, y, mask).")
+        else:
+            self._stream: Iterable[Any] = batches.reiterable(self.name, x)
+        usable: list[np.ndarray] = []
+        for rows in self._read():
+            if not usable:
+                self.first = batches.take(rows, slice(1))
+            mask = np.ones(len(rows.y), bool) if rows.mask is None else rows.mask
+            usable.append(mask.reshape(len(mask), -1).any(axis=1))
+        if not usable:
+            raise ValueError(f"{self.name} yields no batches.")
+        self.count = sum(map(len, usable))
+        self.usable = np.flatnonzero(np.concatenate(usable))
+        if not len(self.usable):
+            raise ValueError("mask is false everywhere. It must be true where a position counts.")
+
+    @property
+    def whole(self) -> Rows:
+        """All the rows at once."""
+        return batches.join(self._read())
+
+    def chunks(self, numbers: np.ndarray, size: int) -> Iterator[Rows]:
+        """The rows with these rising `numbers`, `size` at a time."""
+        waiting: list[Rows] = []
+        start = 0
+        for rows in self._read():
+            low, high = np.searchsorted(numbers, [start, start + len(rows.y)])
+            for first in range(low, high, size):
+                waiting.append(batches.take(rows, numbers[first : min(first + size, high)] - start))
+                if sum(len(piece.y) for piece in waiting) >= size:
+                    joined = batches.join(waiting)
+                    yield batches.take(joined, slice(size))
+                    waiting = [batches.take(joined, slice(size, None))]
+            start += len(rows.y)
+        if start != self.count:
+            raise ValueError(
+                f"{self.name} gave {self.count} rows, and {start} when read again. Pass a list of "
+                "batches, or a loader that gives as many rows each time it is iterated."
+            )
+        if sum(len(piece.y) for piece in waiting):
+            yield batches.join(waiting)
+
+    def _read(self) -> Iterator[Rows]:
+        if self._arrays is not None:
+            yield self._arrays
+            return
+        offset, expected = 0, None
+        for number, batch in enumerate(self._stream):
+            if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+                raise TypeError(
+                    f"Without y, {self.name} must yield batches (x, y) or (x, y, mask), but item "
+                    f"{number} is a {type(batch).__name__}."
+                )
+            rows = self._check(batch[0], batch[1], batch[2] if len(batch) == 3 else None, offset)
+            found = jax.tree.map(lambda leaf: str(leaf.shape[1:]), rows)
+            if found != (expected := expected or found):
+                raise ValueError(
+                    f"Batch {number} has rows of shapes {found}, and the first has {expected}. "
+                    "Pad them to one shape, and mark the padding with a mask."
+                )
+            offset += len(rows.y)
+            yield rows
+
+    def _check(self, x: Any, y: Any, mask: Any, offset: int) -> Rows:
+        x, y = inputs.check_x(self.name, x, offset), checks.array(f"{self._prefix}y", y)
+        checks.same_rows(**{self.name: jax.tree.leaves(x)[0], f"{self._prefix}y": y})
+        shapes = self.shapes = inputs.shapes_of(self._parts, self._task, x)
+        mask = inputs.check_mask(f"{self._prefix}mask", mask, shapes)
+        return Rows(x, inputs.check_y(f"{self._prefix}y", y, mask, shapes, offset), mask)
+
+
+def validation_source(parts: Split, task: str, validation: Any) -> Source | None:
+    """The rows of a `validation=` argument."""
+    if validation is None:
+        return None
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        raise TypeError("validation must be a pair of arrays (x, y), or (x, y, mask).")
+    x, y, mask = (*validation, None)[:3]
+    return Source(parts, task, x, checks.array("validation y", y), mask, "validation ")

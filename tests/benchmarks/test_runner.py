@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks import docs, runner
+from benchmarks.__main__ import main
+
+
+def test_a_stopped_run_resumes_and_a_finished_one_starts_again(tmp_path):
+    calls, stops = [], [KeyboardInterrupt]
+
+    def measure(seed):
+        calls.append(seed)
+        if seed == 1 and stops:
+            raise stops.pop()
+        return {"square": np.float32(seed**2), "undefined": np.nan}
+
+    def part(run):
+        return {seed: run.step(str(seed), lambda seed=seed: measure(seed)) for seed in run.seeds}
+
+    def execute(**options):
+        experiment = runner.Experiment("", {"a": part, "b": lambda run: {"n": len(calls)}}, list)
+        folders = dict.fromkeys(("data", "cache", "out"), tmp_path)
+        return runner.execute("toy", experiment, **folders, **options)
+
+    with pytest.raises(KeyboardInterrupt):
+        execute()
+    stored = execute()
+    assert calls == [0, 1, 1, 2]
+    assert stored == json.loads((tmp_path / "toy.json").read_text())
+    assert stored["figures"]["a"]["2"] == {"square": 4, "undefined": None}
+    assert stored["seeds"] == [0, 1, 2] and "jax" in stored["versions"] and stored["hardware"]
+    assert execute(parts=["a"])["figures"] == stored["figures"]
+    assert calls[4:] == [0, 1, 2]
+
+
+def test_list_names_every_experiment(capsys):
+    main(["list"])
+    names = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
+    assert names >= {"covertype", "uci", "theory", "trust"}
+
+
+@pytest.mark.parametrize(("name", "file"), [("covertype", "covertype.npz"), ("uci", "uci")])
+def test_missing_data_says_what_to_fetch_and_where(name, file, tmp_path, capsys):
+    folders = [word for flag in ("--data", "--out", "--cache") for word in (flag, str(tmp_path))]
+    with pytest.raises(SystemExit):
+        main(["run", name, "--quick", *folders])
+    message = capsys.readouterr().err
+    assert str(tmp_path / file) in message and "Fetch" in message
+
+
+def test_the_results_page_shows_the_stored_runs():
+    assert docs.PAGE.read_text(encoding="utf-8") == docs.page()
