@@ -9,7 +9,7 @@ demo: $(VENV)/.ready
 	$(BIN)/hetgp-jax demo --out demo
 
 test: $(VENV)/.ready
-	$(BIN)/python -m pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

@@ -1,14 +1,18 @@
 """What held-out rows teach: conformal scores, usual novelties and the risk."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from cupid_jax import inputs, risk
-from cupid_jax.inputs import Rows, Shapes
+from cupid_jax.inputs import Rows
 from cupid_jax.risk import Risk
+from cupid_jax.sources import Source
 from uq_jax import batches
 from uq_jax.conformal import Scores
 
@@ -26,8 +30,11 @@ class Measures(NamedTuple):
     doubt: Any
 
 
-class Calibration(NamedTuple):
-    """The fields after the second are None for regression.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Calibration:
+    """Host arrays, compared by content. The fields after the second are None for regression.
+
+    It is a static part of pytrees, so that slicing or mapping over a result's rows leaves it whole.
 
     Attributes:
         novelties: Sorted, of the held-out rows.
@@ -44,11 +51,27 @@ class Calibration(NamedTuple):
     risks: Any = None
     wrong: Any = None
 
+    def arrays(self) -> dict[str, Any]:
+        """The fields, as a pytree."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @functools.cached_property
+    def _content(self) -> tuple[Any, ...]:
+        leaves, structure = jax.tree.flatten(self.arrays())
+        return structure, *(leaf.tobytes() for leaf in leaves)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Calibration) and self._content == other._content
+
+    def __hash__(self) -> int:
+        return hash(self._content)
+
 
 def calibrate(
-    shapes: Shapes, chunks: Iterable[tuple[Rows, Measures]], rows: int, strata: np.ndarray | None
+    source: Source, chunks: Iterable[tuple[Rows, Measures]], strata: np.ndarray | None
 ) -> Calibration:
-    """The calibration from `rows` held-out rows, given in chunks, and any strata of theirs."""
+    """The calibration from the usable rows of `source`, measured in chunks."""
+    shapes, rows = source.shapes, len(source.usable)
     layout, rng = shapes.layout, np.random.default_rng(0)
     size = math.prod(layout.score_shape(shapes.output)[1:])
     kept, novelties, start, apart = [], [], 0, False
@@ -62,9 +85,8 @@ def calibrate(
         if apart:
             keep = rng.random(len(y)) < MAX_POSITIONS / rows
         else:
-            keep = inputs.counted(mask, y.shape) & (
-                rng.random(y.shape) < MAX_POSITIONS / (rows * size)
-            )
+            sampled = rng.random(y.shape) < MAX_POSITIONS / source.positions
+            keep = inputs.counted(mask, y.shape) & sampled
         values = {"owner": owner[np.nonzero(keep)[0]]}
         if layout.classification:
             odds = risk.log_odds_against(measures.output[keep])

@@ -33,18 +33,21 @@ def take(parts: Split, rows: Any) -> dict[str, np.ndarray]:
         arrays = {"activation": features.activation, "output": model.run_head(parts, features)}
     flat = {name: np.asarray(array, np.float64).ravel() for name, array in arrays.items()}
     found = {name: values[:: max(len(values) // _KEPT, 1)] for name, values in flat.items()}
-    matrices = [w for w in parts.weights if w.ndim > 1 and jnp.issubdtype(w.dtype, jnp.floating)]
-    finite = (np.nan_to_num(np.asarray(w, np.float64), posinf=0, neginf=0) for w in matrices)
-    total = sum(np.abs(matrix).sum() for matrix in finite)
-    return found | {"weights": np.array([sum(w.size for w in matrices), total], np.float64)}
+    weights = [w for w in parts.weights if w.size > 1 and jnp.issubdtype(w.dtype, jnp.floating)]
+    finite = (np.nan_to_num(np.asarray(w, np.float64), posinf=0, neginf=0) for w in weights)
+    total = sum(np.abs(array).sum() for array in finite)
+    return found | {"weights": np.array([sum(w.size for w in weights), total], np.float64)}
 
 
-def difference(saved: dict[str, np.ndarray], found: dict[str, np.ndarray]) -> str | None:
-    """The first part that differs by more than another device's rounding could explain."""
-    for name in ("activation", "output"):
+def difference(
+    saved: dict[str, np.ndarray], found: dict[str, np.ndarray], error: float
+) -> str | None:
+    """The first part that differs by more than rounding; or the output, by a typical `error`."""
+    for name, limit in (("activation", np.inf), ("output", error / 2)):
         a, b = np.nan_to_num(saved[name]), np.nan_to_num(found[name])
-        if a.shape != b.shape or np.linalg.norm(a - b) > 0.02 * np.linalg.norm(a):
+        size = np.abs(a).mean()
+        if a.shape != b.shape or np.abs(a - b).mean() > np.clip(limit, 1e-4 * size, 0.02 * size):
             return name
-    # This finds a little further training. The same function may be written with other matrices.
+    # This finds a little further training. The same function may be written with other weights.
     (count, total), (count_now, total_now) = saved["weights"], found["weights"]
     return "weights" if count == count_now and abs(total - total_now) > 1e-7 * total else None

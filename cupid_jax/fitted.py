@@ -42,7 +42,7 @@ class Fitted:
     history: History
     _bank: Bank
     _probe: Any
-    _calibration: Calibration | None
+    _calibration: Calibration | None = dataclasses.field(metadata={"static": True})
     _pooling: Pooling = dataclasses.field(metadata={"static": True})
 
     @property
@@ -61,12 +61,7 @@ class Fitted:
         x = inputs.check_x("x", x)
         shapes = inputs.shapes_of(self.parts, self.task, x)
         mask = inputs.check_mask("mask", mask, shapes)
-        if self._pooling.masked and mask is None:
-            warnings.warn(
-                "This plug-in was fitted with a mask of tokens, and without one `novelty` counts "
-                "padding too. Pass mask= here as well, all true if there is no padding.",
-                stacklevel=2,
-            )
+        self._pooling.check_mask(mask, shapes.activation, "predict(x, mask=)")
         size = encoding.chunk_size(shapes, x)
         size = size if batch_size is None else checks.positive_int("batch_size", batch_size)
         measures = batches.map_rows(self._measure, (x, mask), size)
@@ -75,6 +70,7 @@ class Fitted:
 
     def apply(self, x: Any, *, mask: Any = None) -> Uncertainty:
         """`predict` without its checks and batching, for use under `jit`, `grad` and `vmap`."""
+        inputs.check_structure(self.parts, x)
         return self._uncertainty(self._measure((x, mask)))
 
     def calibrate(self, x: Any, y: Any = None, *, mask: Any = None, strata: Any = None) -> "Fitted":
@@ -85,13 +81,18 @@ class Fitted:
             strata: (N,) a group for each row, so that sets and intervals can hold in each group.
         """
         source = Source(self.parts, self.task, x, y, mask)
+        self._pooling.check_mask(source.first.mask, source.shapes.activation, "calibrate(mask=)")
         if strata is not None:
             if y is None:
                 raise TypeError("strata needs arrays x and y: a loader may change their order.")
             strata = conformal.labels("strata", strata, source.count)[source.usable]
-        result = calibration.calibrate(
-            source.shapes, self._held_out(source), len(source.usable), strata
-        )
+        result = calibration.calibrate(source, self._held_out(source), strata)
+        if len(result.novelties) >= 20 and np.quantile(result.novelties, 0.9) < self._bank.low:
+            warnings.warn(
+                "These rows are closer to the training rows than unseen ones are. If `fit` saw "
+                "them, no guarantee holds and new rows will look novel: calibrate on other rows.",
+                stacklevel=2,
+            )
         return dataclasses.replace(self, _calibration=result)
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:

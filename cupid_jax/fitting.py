@@ -52,8 +52,8 @@ def fit(
         y: Class numbers, one for each set of logits; or targets of the output's shape.
         task: "classification" or "regression".
         key: A random key or a seed. The same one gives the same fit.
-        validation: `(x, y)` or `(x, y, mask)`, rows that decide when to stop. By default 15% of
-            the rows, and at most 2,048, are held back for that.
+        validation: `(x, y)`, `(x, y, mask)` or batches: rows that decide when to stop. By default
+            15% of the rows, and at most 2,048, are held back for that.
         groups: (N,) rows with the same label are held back together.
         mask: True for what counts: rows (N,), positions of `y`, or tokens (N, T).
         batch_size: Rows in a training step. By default it follows the activation's size.
@@ -79,6 +79,9 @@ def fit(
         groups = conformal.labels("groups", groups, source.count)
 
     pooling = Pooling.of(parts, source.shapes.layout, source.first.x, source.first.mask)
+    if other is not None:
+        pooling.check_mask(other.first.mask, other.shapes.activation, "validation=(x, y, mask)")
+    _warn_if_channels_lead(parts, source.shapes.activation)
     cached, viewed = encoding.row_bytes(pooling, parts, source)
     capacity = max(cache_bytes // cached, 2 * settings.batch_size)
     room = min(_MAX_HELD, max(capacity // 4, 1), _VIEW_BYTES // viewed)
@@ -97,7 +100,10 @@ def fit(
     else:
         known, unseen = draw(train[:capacity], views), draw(held, len(held), other)
         _warn_if_memorised(known.errors, unseen.errors)
-    bank = _bank(known, unseen, pooling, task, bank_size)
+    # Validation rows stay out of the bank, since users may go on to calibrate on them.
+    labels = _labels(known, task) + ([] if other else _labels(unseen, task))
+    channels = pooling.input_channels()
+    bank = novelty.build(known.views, unseen.views, np.array(labels), channels, bank_size)
 
     settings = dataclasses.replace(settings, batch_size=min(settings.batch_size, len(train)))
     sample = batches.take(known.cache, slice(min(max(_SCALE_BYTES // cached, 8), 4096)))
@@ -157,12 +163,18 @@ def _parted(sample: Sample, held: int) -> tuple[Sample, Sample]:
     return batches.take(sample, slice(held, None)), batches.take(sample, slice(held))
 
 
-def _bank(known: Sample, unseen: Sample, pooling: Pooling, task: str, size: int) -> novelty.Bank:
-    rows = len(known.views[0])
-    labels = np.zeros(rows + len(unseen.errors))
-    if task == "classification" and known.cache.y.ndim == 1:
-        labels = np.r_[known.cache.y[:rows], unseen.cache.y]
-    return novelty.build(known.views, unseen.views, labels, pooling.input_channels(), size)
+def _labels(sample: Sample, task: str) -> list[int]:
+    rows, y = len(sample.views[0]), sample.cache.y
+    return y[:rows].tolist() if task == "classification" and y.ndim == 1 else [0] * rows
+
+
+def _warn_if_channels_lead(parts: Split, shape: tuple[int, ...]) -> None:
+    if parts.at == "input" and len(shape) == 4 and shape[1] != shape[2] == shape[3]:
+        warnings.warn(
+            f"Activations of shape {shape[1:]} look channels-first, but are read as (H, W, C). If "
+            "so, pass x.transpose(0, 2, 3, 1), and a head that takes that.",
+            stacklevel=3,
+        )
 
 
 def _warn_if_memorised(known: np.ndarray, unseen: np.ndarray) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from cupid_jax import model
 from cupid_jax.layout import Layout, Shape, target_mask
 from cupid_jax.splitting import Split
+from cupid_jax.splitting.parts import input_structure
 from uq_jax import batches, checks
 
 
@@ -56,15 +57,30 @@ def check_x(name: str, x: Any, offset: int = 0) -> Any:
     return x
 
 
+def check_structure(parts: Split, x: Any) -> None:
+    """Refuse other arrays than the model was split on: even unused ones would change `novelty`."""
+    structure = input_structure(parts)
+    expected, found = (
+        ["x" + jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(tree)]
+        for tree in (structure.unflatten(range(structure.num_leaves)), x)
+    )
+    if found != expected:
+        raise ValueError(
+            f"The model was split on the arrays {', '.join(expected)}, and these are "
+            f"{', '.join(found[:5])}. Pass the same ones, with all rows stacked in each."
+        )
+
+
 def shapes_of(parts: Split, task: str, x: Any) -> Shapes:
     """The shapes that the model gives for `x`, found without running it."""
+    check_structure(parts, x)
     features = jax.eval_shape(Split.backbone, parts, batches.take(x, slice(1)))
     output = jax.eval_shape(model.run_head, parts, features).shape
     if task == "classification" and (len(output) < 2 or output[-1] < 2):
         raise ValueError(
             "The model returns a single logit, and classification needs one for each class on the "
-            "last axis. Split `lambda x: model(x).reshape(-1, 1) * jnp.array([[0.0, 1.0]])`, "
-            "whose softmax is the same sigmoid."
+            "last axis. For a logit z of shape (N, ..., 1), split a model that returns "
+            "jnp.concatenate([0 * z, z], axis=-1), whose softmax is the same sigmoid."
         )
     layout = Layout.of(task, features.activation.shape, output, parts.channel_axis)
     activation = jax.eval_shape(layout.channels_last, features.activation).shape
@@ -80,12 +96,16 @@ def check_mask(name: str, mask: Any, shapes: Shapes) -> np.ndarray | None:
     if (other := (mask != 0) & (mask != 1)).any():
         raise ValueError(f"{name} must be true or false, but row {checks.first_row(other)} is not.")
     allowed = [scores[:rank] for rank in range(1, len(scores) + 1)]
-    allowed += [shapes.activation[:2]] * (len(shapes.activation) == 3)
+    if len(shapes.activation) == 3 and not shapes.layout.per_position:
+        allowed.append(shapes.activation[:2])
     if mask.shape not in allowed and mask.shape[-1] == 1:
         mask = mask[..., 0]
     if mask.shape not in allowed:
         listed = " or ".join(map(str, dict.fromkeys(allowed)))
-        raise ValueError(f"{name} has shape {mask.shape}, but shape {listed} is expected.")
+        raise ValueError(
+            f"{name} has shape {mask.shape}, but shape {listed} is expected: it picks among rows, "
+            "among targets, or among tokens at the cut. After tokens are pooled, leave it out."
+        )
     return mask.astype(bool)
 
 

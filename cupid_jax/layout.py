@@ -1,6 +1,7 @@
 """How the positions of an activation relate to those of the output."""
 
 import dataclasses
+import math
 from typing import Self
 
 import jax
@@ -32,11 +33,9 @@ class Layout:
         first = channel_axis == 1 and len(activation) > 2
         positions = activation[2:] if first else activation[1:-1]
         scores = output[1:-1] if classification else output[1:]
-        if len(positions) == 1 == len(scores) and not classification:
-            # (N, T, C) to (N, D): the outputs belong to tokens only if they line up with them.
-            per_position = scores[0] % positions[0] == 0
-        else:
-            per_position = bool(positions) and len(scores) - len(positions) in (0, 1)
+        per_position = _lines_up(positions, scores, channels=not classification)
+        if first and not classification and not per_position:
+            per_position = _lines_up(positions, scores[1:], channels=False)
         output_first = first and per_position and not classification
         output_first = output_first and len(output) == len(activation) and output[1] <= output[-1]
         return cls(classification, per_position, first, output_first)
@@ -87,6 +86,19 @@ class Layout:
 
     def _can_stretch(self, given: Shape, shape: Shape) -> bool:
         return self.per_position or all(a in (1, b) for a, b in zip(given, shape, strict=True))
+
+
+def _lines_up(positions: Shape, scores: Shape, channels: bool) -> bool:
+    """Whether the scores' leading axes are the activation's positions, at some resolution."""
+    extra = scores[len(positions) :]
+    if not positions or len(scores) < len(positions) or len(extra) > channels:
+        return False
+    zooms = [score / position for score, position in zip(scores, positions, strict=False)]
+    if len(zooms) > 1:
+        return max(zooms) <= 1.5 * min(zooms)
+    # A few tokens under a few targets, or patches under an image, are in proportion by chance.
+    whole = zooms[0].is_integer() and positions[0] >= 16 and math.prod(extra) <= 16
+    return zooms[0] == 1 or whole or not channels
 
 
 def target_mask(mask: jax.Array | None, scores: Shape) -> jax.Array | None:

@@ -109,9 +109,6 @@ def forward(params: Params, parts: Split, x: Any, mask: jax.Array | None = None)
     parts, features = jax.lax.stop_gradient(parts), as_features(parts, x)
     layout, scales = params.layout, jax.lax.stop_gradient(params.scales)
     m = (layout.channels_last(features.activation) - scales.centre) / scales.spread
-    if params.preset is None:
-        # A ReLU network would carry the identity on in a straight line, far beyond the data.
-        m = 3 * jnp.arcsinh(m / 3)
     buffers, tokens = jax.lax.stop_gradient(params.buffers), token_mask(mask, m.shape)
     rebuilt, log_variance = adapter.call(params.plugin, params.weights, buffers, m, tokens)
 

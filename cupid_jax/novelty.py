@@ -40,12 +40,20 @@ class Space(NamedTuple):
 
 
 class Bank(NamedTuple):
-    """Reference rows in every view, their (n,) classes, and how distances spread on new rows."""
+    """Reference rows, and what is usual for rows that are not among them.
+
+    Attributes:
+        spaces: One for each view.
+        labels: (n,) the rows' classes.
+        centre, spread: (S,) of each log distance.
+        low: The novelty that a quarter of such rows stay below.
+    """
 
     spaces: tuple[Space, ...]
     labels: Any
     centre: Any
     spread: Any
+    low: Any
 
 
 def build(
@@ -55,11 +63,13 @@ def build(
 
     Args:
         known: The views of training rows, in random order.
-        held: The views of other rows, which show what distances are usual, then join the bank.
-        labels: The classes of both, in that order; all 0 where there are none.
+        held: The views of other rows, which show what distances are usual.
+        labels: The classes of `known`, then of `held` if those are to join the bank afterwards.
+            They are all 0 where there are no classes.
         channels: Groups of columns of the first view that each have a unit of their own.
         size: The most rows to keep. With 0, only Mahalanobis distances are used.
     """
+    size = min(size, len(labels))
     spaces = [
         _space(np.asarray(view[:_SAMPLE]), channels if index == 0 else (), index == 0)
         for index, view in enumerate(known)
@@ -73,13 +83,15 @@ def build(
     squared = batches.map_rows(lambda views: _squared(spaces, views), held, 256)
     floors = np.maximum(0.01 * np.median(squared, axis=0), 1e-6).astype(np.float32)
     floors[len(spaces) :] = 0  # The Mahalanobis distance has a floor of its own.
-    centre, spread = usual(0.5 * np.log(squared + floors))
+    distances = 0.5 * np.log(squared + floors)
+    centre, spread = usual(distances)
     # Rare but familiar values give it a long tail, so it counts for one deviation less.
     centre[len(spaces) :] += spread[len(spaces) :]
     spaces = [
         s._replace(points=p, floor=f) for s, p, f in zip(spaces, points, floors, strict=False)
     ]
-    return Bank(tuple(spaces), labels[:size].astype(np.int32), centre, spread)
+    low = np.quantile(np.logaddexp.reduce((distances - centre) / spread, axis=1), 0.25)
+    return Bank(tuple(spaces), labels[:size].astype(np.int32), centre, spread, np.float32(low))
 
 
 def usual(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -36,7 +36,7 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
         "scales": params.scales,
         "history": fitted.history,
         "bank": fitted._bank,
-        "calibration": calibration,
+        "calibration": calibration and calibration.arrays(),
         "probe": jax.tree.leaves(fitted._probe),
         "fingerprint": fingerprint.take(fitted.parts, fitted._probe),
     }
@@ -75,7 +75,7 @@ def load(
         return checkpoints.fill(template, arrays, name)
 
     leaves = part("probe", [0] * settings["inputs"])
-    probe = _same_model(path, parts, leaves, settings["at"], arrays)
+    probe = _same_model(path, parts, leaves, settings, arrays)
     layout = Layout(**settings["layout"])
     if plugin is None:
         if settings["plugin"] is None:
@@ -101,18 +101,19 @@ def load(
     if settings["strata"] is not None:
         scores = Scores(0, 0, tuple(settings["strata"]))
         outline = Calibration(0, scores, 0, _zeros(Risk), 0, 0)
-        calibration = part(
-            "calibration", outline if layout.classification else Calibration(0, scores)
-        )
+        outline = outline if layout.classification else Calibration(0, scores)
+        calibration = Calibration(**part("calibration", outline.arrays()))
     params, bank = jax.device_put((params, bank))
     history, pooling = part("history", _zeros(History)), Pooling(**_tuples(settings["pooling"]))
     return Fitted(parts, params, history, bank, probe, calibration, pooling)
 
 
 def _same_model(
-    path: Any, parts: Split, leaves: list[np.ndarray], at: str, arrays: dict[str, np.ndarray]
+    path: Any, parts: Split, leaves: list[np.ndarray], settings: Any, arrays: dict[str, np.ndarray]
 ) -> Any:
     """The probe, once `parts` has been seen to treat it as the saved model did."""
+    at, is_regression = settings["at"], not settings["layout"]["classification"]
+    error = float(arrays["scales/error"].max()) if is_regression else np.inf
     refusal = (
         f"{path} was fitted for another base model, or another cut (there {at!r}, here "
         f"{parts.at!r}): {{}}. Split the model that it was fitted for, or fit again."
@@ -120,9 +121,9 @@ def _same_model(
     try:
         probe = input_structure(parts).unflatten(leaves)
         found = fingerprint.take(parts, probe)
-    except (TypeError, ValueError) as error:
-        raise ValueError(refusal.format("it takes other inputs")) from error
-    if name := fingerprint.difference(checkpoints.fill(found, arrays, "fingerprint"), found):
+    except (TypeError, ValueError) as cause:
+        raise ValueError(refusal.format("it takes other inputs")) from cause
+    if name := fingerprint.difference(checkpoints.fill(found, arrays, "fingerprint"), found, error):
         raise ValueError(refusal.format(f"there is a difference in its {name}"))
     return probe
 

@@ -40,12 +40,14 @@ class Source:
         shapes: For one of the batches.
         count: The number of rows.
         usable: The numbers of the rows in which the mask leaves something.
+        positions: The number of targets that count.
         first: The first row.
     """
 
     shapes: Shapes
     count: int
     usable: np.ndarray
+    positions: int
     first: Rows
 
     def __init__(
@@ -62,7 +64,9 @@ class Source:
         else:
             self._stream: Iterable[Any] = batches.reiterable(self.name, x)
         usable: list[np.ndarray] = []
+        self.positions = 0
         for rows in self._read():
+            self.positions += int(inputs.counted(rows.mask, rows.y.shape).sum())
             if not usable:
                 self.first = batches.take(rows, slice(1))
             mask = np.ones(len(rows.y), bool) if rows.mask is None else rows.mask
@@ -123,8 +127,8 @@ class Source:
 
     def _check(self, x: Any, y: Any, mask: Any, offset: int) -> Rows:
         x, y = inputs.check_x(self.name, x, offset), checks.array(f"{self._prefix}y", y)
-        checks.same_rows(**{self.name: jax.tree.leaves(x)[0], f"{self._prefix}y": y})
         shapes = self.shapes = inputs.shapes_of(self._parts, self._task, x)
+        checks.same_rows(**{self.name: jax.tree.leaves(x)[0], f"{self._prefix}y": y})
         mask = inputs.check_mask(f"{self._prefix}mask", mask, shapes)
         return Rows(x, inputs.check_y(f"{self._prefix}y", y, mask, shapes, offset), mask)
 
@@ -133,7 +137,10 @@ def validation_source(parts: Split, task: str, validation: Any) -> Source | None
     """The rows of a `validation=` argument."""
     if validation is None:
         return None
-    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-        raise TypeError("validation must be a pair of arrays (x, y), or (x, y, mask).")
+    is_pair = isinstance(validation, tuple | list) and len(validation) in (2, 3)
+    if not is_pair or isinstance(validation[1], tuple):
+        if hasattr(validation, "shape"):
+            raise TypeError("validation must be arrays (x, y) or (x, y, mask), or such batches.")
+        return Source(parts, task, validation, None, None, "validation ")
     x, y, mask = (*validation, None)[:3]
     return Source(parts, task, x, checks.array("validation y", y), mask, "validation ")

@@ -11,8 +11,9 @@ from cupid_jax import inputs, risk
 from cupid_jax.fitted import Fitted
 from cupid_jax.fitting import fit
 from cupid_jax.inputs import Rows
+from cupid_jax.layout import target_mask, token_mask
 from cupid_jax.sources import Source, hold_back, validation_source
-from cupid_jax.splitting import layers, split
+from cupid_jax.splitting import Split, layers, split
 from cupid_jax.training import TASKS
 from uq_jax import batches, checks, conformal
 from uq_jax.table import Table
@@ -107,10 +108,11 @@ def sweep(
 
     fits, lines = {}, []
     for name, parts in splits.items():
+        fit_mask, held_mask = (_mask_at(parts, task, each) for each in (rows, held))
         fits[name] = fit(
-            parts, rows.x, rows.y, task=task, groups=groups, mask=rows.mask, key=key, **options
+            parts, rows.x, rows.y, task=task, groups=groups, mask=fit_mask, key=key, **options
         )
-        result = fits[name].predict(held.x, mask=held.mask)
+        result = fits[name].predict(held.x, mask=held_mask)
         if task == "regression":
             error = np.abs(result.prediction - held.y)
         else:
@@ -132,6 +134,13 @@ def _spread(model: Callable[[Any], jax.Array], x: Any) -> list[str | None]:
     cuts = named if len(named) >= 2 else inner
     places = sorted({quarter * len(cuts) // 4 for quarter in (1, 2, 3) if cuts})
     return [*(cuts[place].name for place in places), None]
+
+
+def _mask_at(parts: Split, task: str, rows: Rows) -> np.ndarray | None:
+    """The mask, unless it is one of tokens that have been pooled before this cut."""
+    activation = inputs.shapes_of(parts, task, rows.x).activation
+    applies = target_mask(rows.mask, rows.y.shape), token_mask(rows.mask, activation)
+    return None if all(mask is None for mask in applies) else rows.mask
 
 
 def _figures(error: np.ndarray, score: np.ndarray, held: Rows) -> list[float | None]:

@@ -30,7 +30,7 @@ class Uncertainty:
     novelty: Any
     _logits: Any
     _doubt: Any
-    _calibration: Calibration | None
+    _calibration: Calibration | None = dataclasses.field(metadata={"static": True})
 
     @property
     def novelty_p_value(self) -> Any:

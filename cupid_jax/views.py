@@ -1,6 +1,7 @@
 """Short vectors that describe an example at the input, inside the backbone and at the cut."""
 
 import dataclasses
+import warnings
 from typing import Any, Self
 
 import jax
@@ -62,6 +63,15 @@ class Pooling:
         inputs, inner = pooled[: len(self.leaves)], pooled[len(self.leaves) :]
         unit = inner[-1] / jnp.maximum(jnp.linalg.norm(inner[-1], axis=1, keepdims=True), 1e-30)
         return (*([jnp.concatenate(inputs, axis=1)] if inputs else []), *inner, unit)
+
+    def check_mask(self, mask: Any, activation: Shape, where: str) -> None:
+        """Warn if tokens are masked here and were not in `fit`, or the reverse."""
+        if self.masked != (token_mask(mask, activation) is not None):
+            warnings.warn(
+                "Tokens must be masked in every call or in none, or `novelty` counts padding in "
+                f"some rows only. Pass a mask to `fit` and in {where}, all true without padding.",
+                stacklevel=3,
+            )
 
     def input_channels(self) -> list[np.ndarray]:
         """For each channel of the input, its columns in the first view, which share a unit."""

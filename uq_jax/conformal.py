@@ -116,9 +116,9 @@ def risk_threshold(risk: Any, wrong: Any, max_error: float, confidence: float) -
                 best = max(best, float(risk[accepted[start + run - 1] - 1]))
     if best == -math.inf:
         warnings.warn(
-            f"No threshold can be shown to keep the error rate under {max_error:g} with "
-            f"{rows} calibration rows (at least {needed} without an error are needed), so every "
-            "row is rejected. Calibrate on more rows, or raise max_error.",
+            f"No threshold can be shown to keep the error rate under {max_error:g}, so every row "
+            f"is rejected. Of the calibration rows, {rows} are set aside for this test, which "
+            f"needs at least {needed} without an error. Calibrate on more, or raise max_error.",
             stacklevel=3,
         )
     return best

@@ -25,7 +25,7 @@ foreign rows are its test rows, shuffled by column, noised or given faulty colum
 distances at the input. The defaults were chosen on the development problems alone. To test what
 the scores mean, the plug-in is fitted again with the fifth of the rows nearest a random row given
 random labels, or cut to 2%. The rise is the median factor by which that raises `epistemic` in the
-region, over the factor outside it."""
+region, over the factor outside it. The paper's preset is run for the first seed only."""
 
 
 def measure(run: Run) -> dict[str, Any]:
@@ -48,8 +48,9 @@ def _one(run: Run, name: str, seed: int) -> dict[str, Any]:
     wrong = u.prediction[:rows].argmax(axis=1) != problem.test[1]
     scores = {score: getattr(u, score) for score in ("risk", "aleatoric", "epistemic", "novelty")}
     scores |= rivals.scores(members, seed, problem, x) | ablations.scores(fitted, problem, x)
-    paper = fit(*problem.train, preset="paper", bank_size=0).predict(x)
-    scores |= {"paper's aleatoric": paper.aleatoric, "paper's epistemic": paper.epistemic}
+    if seed == run.seeds[0]:
+        paper = fit(*problem.train, preset="paper", bank_size=0).predict(x)
+        scores |= {"paper's aleatoric": paper.aleatoric, "paper's epistemic": paper.epistemic}
 
     logits = np.asarray(jax.jit(members[seed])(problem.calibration[0]), np.float64)
     return {

@@ -40,7 +40,7 @@ def tables(figures: dict[str, Any]) -> list[Table]:
 def _mean(runs: Sequence[Any]) -> Any:
     """The mean of each figure in equally shaped JSON values."""
     if isinstance(runs[0], dict):
-        return {key: _mean([run[key] for run in runs]) for key in runs[0]}
+        return {key: _mean([run[key] for run in runs if key in run]) for key in runs[0]}
     if isinstance(runs[0], list):
         return [_mean(values) for values in zip(*runs, strict=True)]
     return float(np.mean(runs))

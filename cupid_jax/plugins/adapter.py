@@ -1,5 +1,6 @@
 """One way to start and call a plug-in, whether it is a linen or an NNX module."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -19,6 +20,7 @@ def init(plugin: Plugin, key: jax.Array, shape: tuple[int, ...]) -> tuple[Any, A
         structure, params, rest = nnx.split(plugin, nnx.Param, ...)  # type: ignore[misc]
         # Evaluation mode draws from no random key, and as plain numbers keys can be saved.
         return structure, params, jax.tree.map(_plain, rest)
+    plugin = _hashable(plugin)
     variables = dict(_variables(plugin, (1, *shape[1:]), key))
     return plugin, variables.pop("params", {}), variables
 
@@ -28,7 +30,7 @@ def outline(plugin: Plugin, shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
     if isinstance(plugin, nnx.Module):
         return init(plugin, jax.random.key(0), shape)
     params, buffers = jax.eval_shape(lambda: init(plugin, jax.random.key(0), shape)[1:])
-    return plugin, params, buffers
+    return _hashable(plugin), params, buffers
 
 
 def call(
@@ -50,6 +52,13 @@ def call(
             f"{m.shape}. Return that shape, or several reconstructions stacked on axis 1."
         )
     return several, log_variance
+
+
+def _hashable(plugin: linen.Module) -> linen.Module:
+    """A jitted step must hash the module, and a list of widths is a common field."""
+    fields = {field.name: getattr(plugin, field.name) for field in dataclasses.fields(plugin)}
+    lists: Any = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return plugin.clone(**lists) if lists else plugin
 
 
 def _plain(leaf: Any) -> Any:

@@ -22,6 +22,11 @@ def _silent(features: int) -> nn.Dense:
     return nn.Dense(features, kernel_init=nn.initializers.zeros)
 
 
+def _squashed(m: jax.Array) -> jax.Array:
+    """A network would otherwise carry the identity on in a straight line, far beyond the data."""
+    return 3 * jnp.arcsinh(m / 3)
+
+
 def to_positions(values: jax.Array, upscale: tuple[int, ...]) -> jax.Array:
     """Sub-pixel upsampling: (N, *S, prod(upscale) D) to (N, *(S * upscale), D)."""
     rows, *sizes, _ = values.shape
@@ -97,6 +102,7 @@ class DensePlugin(nn.Module):
 
     @nn.compact
     def __call__(self, m: jax.Array) -> tuple[jax.Array, jax.Array]:
+        m = _squashed(m)
         several = nn.vmap(
             _Reconstruction,
             variable_axes={"params": 0},
@@ -124,7 +130,7 @@ class ConvPlugin(nn.Module):
 
     @nn.compact
     def __call__(self, m: jax.Array) -> tuple[jax.Array, jax.Array]:
-        kernel = (3,) * (m.ndim - 2)
+        m, kernel = _squashed(m), (3,) * (m.ndim - 2)
         rebuilt = _Reconstruction(self.width, kernel, name="reconstruction")(m)
         return rebuilt, _Uncertainty(self.outputs, self.upscale, kernel, name=UNCERTAINTY)(m)
 
@@ -141,5 +147,6 @@ class TokenPlugin(nn.Module):
 
     @nn.compact
     def __call__(self, m: jax.Array, mask: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
+        m = _squashed(m)
         rebuilt = _Reconstruction(self.width, name="reconstruction")(m)
         return rebuilt, _Uncertainty(self.outputs, self.upscale, name=UNCERTAINTY)(m, mask)

@@ -29,6 +29,8 @@ def deviations(params: Params, parts: Split, features: Features) -> jax.Array:
 def probe(fitted: Fitted, x: Any, deviation: Any) -> tuple[Features, jax.Array]:
     """The backbone's features, and the given deviation or else the plug-in's first."""
     features = fitted.parts.backbone(rows_of(fitted, x))
+    if (dtype := features.activation.dtype).itemsize < 4:
+        raise ValueError(f"Rounding in {dtype} would hide a failure. Check the model in float32.")
     if deviation is None:
         return features, jax.jit(deviations)(fitted.params, fitted.parts, features)[:, 0]
     deviation = checks.numeric("deviation", deviation)

@@ -21,6 +21,8 @@ KEY = jax.random.key(0)
 class Shift(nn.Module):
     """m' = m + 0.1 and s = 0.5 at first, so that every term is known."""
 
+    widths: list[int] | tuple[int, ...] = ()
+
     @nn.compact
     def __call__(self, m):
         shift = self.param("shift", lambda _: jnp.array([0.1, 0.5]))
@@ -116,7 +118,7 @@ def test_an_extra_loss_with_frozen_weights_and_a_users_optimizer():
         x,
         y,
         task="regression",
-        plugin=Shift(),
+        plugin=Shift([8, 8]),
         optimizer=optax.sgd(1e-3),
         extra_loss=jax.tree_util.Partial(pull, jnp.array(2.0)),
         max_steps=50,

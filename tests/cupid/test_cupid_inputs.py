@@ -20,8 +20,6 @@ from sklearn.metrics import roc_auc_score
 import cupid_jax as cupid
 from cupid_jax import sources
 
-pytestmark = pytest.mark.xdist_group("cupid")
-
 
 def classify(*data, **options):
     options = {"task": "classification", "max_steps": 25, "progress": False} | options
@@ -171,6 +169,22 @@ def test_memorised_rows_get_a_warning(recwarn):
         regress(x, prediction + 0.1 * (y - prediction), validation=held)
 
 
+def test_validation_rows_can_calibrate_but_training_rows_get_a_warning():
+    train, held, (test, _) = digits()
+    fitted = classify(*train, validation=[(held[0][:300], held[1][:300])] * 2)
+    p_values = fitted.calibrate(*held).predict(test).novelty_p_value
+    assert 0.02 < np.mean(p_values < 0.05) < 0.08
+    with pytest.warns(UserWarning, match="calibrate on other rows"):
+        fitted.calibrate(*train)
+
+
+def test_slicing_a_result_leaves_its_calibration_whole():
+    u = digit_fit().predict(digits()[2][0])
+    part = jax.tree.map(lambda leaf: leaf[:20], u)
+    np.testing.assert_array_equal(part.novelty_p_value, u.novelty_p_value[:20])
+    np.testing.assert_array_equal(part.label_set(0.99), u.label_set(0.99)[:20])
+
+
 def test_what_needs_calibration_says_so():
     fitted = classify(*digits()[0])
     u = fitted.predict(digits()[2][0])
@@ -186,6 +200,8 @@ def test_predict_and_intervals_check_their_input():
         curve_fit().predict([[0.0], [np.nan]])
     with pytest.raises(ValueError, match=r"\[2\].*\[1\]"):
         curve_fit().predict(np.zeros((4, 2)))
+    with pytest.raises(ValueError, match=r"x\['id'\]"):
+        curve_fit().predict({"id": np.zeros(4), "x": np.zeros((4, 1))})
     x, y, _ = curve(5, 0)
     u = curve_fit().calibrate(x, y).predict(x)
     for level in (95, -0.5, np.nan):
@@ -227,8 +243,9 @@ def test_batch_sizes_compile_few_programs_and_agree_with_apply(compilations):
 
     def traced(fitted, x):
         u = fitted.apply(x)
-        return u, u.risk, u.novelty_p_value
+        return u, u.risk, u.novelty_p_value, u.label_set(0.99)
 
-    u, risk, p_value = jax.jit(traced)(fitted, x[:100])
+    u, risk, p_value, sets = jax.jit(traced)(fitted, x[:100])
+    np.testing.assert_array_equal(sets, whole.label_set(0.99))
     assert_same(u, whole, 2e-3)
     np.testing.assert_allclose([risk, p_value], [whole.risk, whole.novelty_p_value], atol=5e-3)

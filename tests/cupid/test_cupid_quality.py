@@ -7,8 +7,6 @@ from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
 
-pytestmark = pytest.mark.xdist_group("cupid")
-
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_curve_with_two_noise_levels_and_a_gap(seed):

@@ -4,14 +4,13 @@ import os
 import subprocess
 import sys
 
+import chex
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from problems import assert_same, curve, curve_fit, digit_fit, digit_model, digit_parts, digits
+from problems import curve, curve_fit, digit_fit, digit_model, digit_parts, digits
 
 import cupid_jax as cupid
-
-pytestmark = pytest.mark.xdist_group("cupid")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +27,7 @@ def test_a_classifier_loads_whole_and_compiles_nothing(saved, compilations):
     loaded = cupid.load(saved, digit_parts())
     after = loaded.predict(x)
     assert not compilations
-    assert_same(after, before)
+    chex.assert_trees_all_equal(after, before)
     np.testing.assert_array_equal(after.risk, before.risk)
     np.testing.assert_array_equal(after.label_set(0.99), before.label_set(0.99))
     assert loaded.threshold(0.05) == digit_fit().threshold(0.05)

@@ -12,8 +12,14 @@ from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
 from cupid_jax import plugins
+from cupid_jax.layout import Layout
 
 KEY = jax.random.key(0)
+# The rest of the zoo differs from these only in how it is wrapped, which is over once it is split.
+KINDS = """
+    linen_compact linen_setup linen_bound linen_jit linen_remat linen_scans batch_norm shared_layer
+    unet masked_attention nnx equinox equinox_conv custom_gradients two_towers head_only
+""".split()  # noqa: SIM905
 
 
 def bound(net, x):
@@ -21,7 +27,7 @@ def bound(net, x):
 
 
 @pytest.mark.usefixtures("quick_compiler")
-@pytest.mark.parametrize("name", ZOO)
+@pytest.mark.parametrize("name", KINDS)
 def test_a_plugin_learns_at_an_inner_cut_of_every_kind_of_model(name):
     case = ZOO[name]()
     x = case.inputs(48)
@@ -35,6 +41,25 @@ def test_a_plugin_learns_at_an_inner_cut_of_every_kind_of_model(name):
     assert u.aleatoric.shape == u.epistemic.shape == y.shape and u.novelty.shape == (48,)
     assert np.isfinite([u.aleatoric, u.epistemic]).all() and np.isfinite(u.novelty).all()
     np.testing.assert_array_equal(np.asarray(case.model(x), np.float32), before)
+
+
+@pytest.mark.parametrize(
+    ("task", "activation", "output", "axis", "per_position"),
+    [
+        ("regression", (7, 5), (7,), -1, True),
+        ("regression", (4, 5), (8,), -1, False),
+        ("regression", (16, 5), (32, 32), -1, False),
+        ("regression", (8, 8, 5), (32, 32, 3), -1, True),
+        ("regression", (8, 8, 5), (17, 2), -1, False),
+        ("regression", (5, 8, 8), (3, 32, 32), 1, True),
+        ("regression", (5, 20), (2, 20), 1, True),
+        ("classification", (16, 5), (32, 32, 3), -1, False),
+        ("classification", (16, 5), (8, 3), -1, True),
+        ("classification", (4, 4, 5), (3,), -1, False),
+    ],
+)
+def test_outputs_are_a_map_only_if_they_line_up(task, activation, output, axis, per_position):
+    assert Layout.of(task, (1, *activation), (1, *output), axis).per_position == per_position
 
 
 class Upscaler(nn.Module):

@@ -11,7 +11,6 @@ from problems import curve, curve_fit, digit_fit, digits
 import cupid_jax as cupid
 from cupid_jax import theory
 
-pytestmark = pytest.mark.xdist_group("cupid")
 RNG = np.random.default_rng(0)
 WEIGHT = jnp.asarray(RNG.normal(size=(4, 4)), jnp.float32)
 X, STEP = RNG.normal(size=(2, 16, 4)).astype(np.float32)
