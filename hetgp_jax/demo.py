@@ -91,6 +91,6 @@ def _tumours() -> tuple[report.Report, Figure]:
         )
         ax.set_xlabel("test samples, from smallest prediction to largest")
         ax.spines[["top", "right"]].set_visible(False)
-    axes[0].set_ylabel("the linear model's error in area")
+    axes[0].set(ylabel="the linear model's error in area", ylim=(-900, 1500))
     axes[0].legend(fontsize="small", edgecolor="none", loc="upper left")
     return gp.report(x_test, y_test, prediction), figure

@@ -123,7 +123,7 @@ def _rounds(
     if rows <= batch_size:
         size = min(batch_size, max(128, batches.bucket(rows)))
         index = np.tile(np.arange(size), (ROUND, 1))
-        whole = x[index % rows], residual[index % rows], np.float32(index < rows)
+        whole = x[index % rows], residual[index % rows], (index < rows).astype(np.float32)
         while True:
             yield whole
     weight = np.full((ROUND, batch_size), rows / batch_size, np.float32)

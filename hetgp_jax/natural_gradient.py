@@ -13,7 +13,7 @@ from hetgp_jax.gaussians import Posterior, inverse
 class NaturalGradientState(NamedTuple):
     """The number of steps taken, for a schedule."""
 
-    count: jax.Array
+    steps: jax.Array
 
 
 def natural_gradient(
@@ -41,14 +41,14 @@ def natural_gradient(
     def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
         if params is None:
             raise ValueError("natural_gradient needs the parameters: pass them to `update`.")
-        size = step_size(state.count) if callable(step_size) else step_size
+        size = step_size(state.steps) if callable(step_size) else step_size
         updates = jax.tree.map(
             lambda posterior, gradient: _step(posterior, gradient, size, radius),
             params,
             gradients,
             is_leaf=lambda node: isinstance(node, Posterior),
         )
-        return updates, NaturalGradientState(optax.safe_increment(state.count))
+        return updates, NaturalGradientState(optax.safe_increment(state.steps))
 
     return optax.GradientTransformation(init, update)
 

@@ -66,7 +66,7 @@ def log_prob(components: Components, spread: Spread, error: jax.Array) -> jax.Ar
 def lower_quantile(components: Components, spread: Spread, tail: jax.Array) -> jax.Array:
     """The error that a share `tail` of residuals fall below."""
     location, deviation = _given_noise(components, spread, _NODES)
-    weight = jnp.outer(jnp.exp(components.log_weight), _WEIGHTS)
+    weight = jnp.outer(jnp.exp(components.log_weight), jnp.asarray(_WEIGHTS))
     unit = jnp.sqrt(spread.epistemic + jnp.exp(spread.log_noise.mean))
 
     def excess(error: jax.Array) -> jax.Array:

@@ -33,7 +33,8 @@ class Forecast(NamedTuple):
 
 def gaussian(mean: np.ndarray, variance: np.ndarray) -> Forecast:
     deviation = np.sqrt(variance)
-    return Forecast(mean, *stats.norm.interval(LEVEL, mean, deviation), deviation)
+    low, high = stats.norm.interval(LEVEL, mean, deviation)
+    return Forecast(mean, low, high, deviation)
 
 
 def constant_variance(task: Residuals, seed: int) -> Forecast:

@@ -34,7 +34,8 @@ residuals for HetGP and for the constant variance. NLPD is in units of the targe
 figures pool the folds' test rows. "As printed" is `preset="paper"` on the residuals of up to 1,024
 of the MLP's own training rows, in the first fold only. The paper's RMSE comes from a 3x500 network
 trained on all training rows of the first fold, so it is a guide and not a like-for-like figure. Its
-NLPD and ECE are defined otherwise than ours, and are left out."""
+NLPD and ECE are defined otherwise than ours, and are left out. On machine the MLP extrapolates
+wildly for test inputs far outside its training range, and those rows set the pooled RMSE."""
 
 
 def _scores(y: np.ndarray, forecast: Any) -> dict[str, float]:

@@ -33,7 +33,8 @@ class Comparison(NamedTuple):
 
 def summarise(records: list[Record], scores: Iterable[Record]) -> Summary:
     """Means over black boxes and seeds. Interval scores differ in scale, so theirs is geometric."""
-    column = {key: [s[key] for s in each] for each in [list(scores)] for key in each[0]}
+    scores = list(scores)
+    column = {key: [each[key] for each in scores] for key in scores[0]}
     black_box = [record["methods"]["constant variance"]["mse"] for record in records]
     return Summary(
         None if None in column["nlpd"] else float(np.mean(column["nlpd"])),
@@ -91,8 +92,8 @@ def _headline(records: list[Record]) -> Table:
 def _against_best(title: str, groups: dict[str, list[Record]]) -> Table:
     rows = []
     for name, group in groups.items():
-        ours, *against = compare(group)
-        rows.append([name, ours.nlpd, *against, ours.coverage, ours.rmse])  # type: ignore[attr-defined]
+        c = compare(group)
+        rows.append([name, c.ours.nlpd, *c[1:], c.ours.coverage, c.ours.rmse])
     columns = ["table", "NLPD", "best rival", "NLPD gap", "best intervals", "interval score ratio"]
     return Table([*columns, "95% coverage", "RMSE ratio"], rows, title)
 
