@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import importlib
 import importlib.metadata
+import importlib.util
 import json
 import os
 import pkgutil
@@ -127,7 +128,7 @@ def execute(
 
 
 def _versions() -> dict[str, str]:
-    used = [*_PACKAGES, *(rival for rival in _RIVALS if rival in sys.modules)]
+    used = [*_PACKAGES, *(rival for rival in _RIVALS if importlib.util.find_spec(rival))]
     return {"python": platform.python_version()} | {p: importlib.metadata.version(p) for p in used}
 
 

@@ -69,7 +69,7 @@ def fit(
     _check_bank_size(bank_size)
     checks.positive_int("cache_bytes", cache_bytes)
     key = checks.key(key)
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    rng = batches.generator(key)
     source = Source(parts, task, x, y, mask)
     settings = _settings(preset, source, batch_size, max_steps)
     other = validation_source(parts, task, validation)

@@ -102,7 +102,7 @@ def sweep(
     if other := validation_source(earliest, task, validation):
         held = other.whole
     else:
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(checks.key(key))))
+        rng = batches.generator(checks.key(key))
         train, test = hold_back(source.usable, groups, 0.2, source.count, rng)
         held, (rows, groups) = batches.take(rows, test), batches.take((rows, groups), train)
 

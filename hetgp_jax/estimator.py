@@ -81,7 +81,7 @@ def fit(
 
 def _shuffle(key: jax.Array, x: np.ndarray, output: np.ndarray, residual: np.ndarray) -> np.ndarray:
     """A random order of the rows that does not depend on the order they came in."""
-    rng = loop.generator(key)
+    rng = batches.generator(key)
     direction = rng.normal(size=x.shape[1] + 2)
     position = np.einsum("nc,c->n", x, direction[2:]) + direction[0] * output
     return np.argsort(position + direction[1] * residual)[rng.permutation(len(x))]

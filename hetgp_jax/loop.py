@@ -60,7 +60,7 @@ def train(
 ) -> Params:
     """The parameters for scaled (N, C) `x` and (N,) `residual`, from (M, C) `inducing` points."""
     state = jax.device_get(_start(key, inducing, preset))
-    rounds = _rounds(x, residual, preset.batch_size, generator(key))
+    rounds = _rounds(x, residual, preset.batch_size, batches.generator(key))
     full_batch = len(x) <= preset.batch_size
     caution = 1.0
 
@@ -108,11 +108,6 @@ def _stalled(losses: list[float], patience: int, tolerance: float | None) -> boo
     if tolerance is None or len(losses) <= patience:
         return False
     return min(losses[:-patience]) - min(losses[-patience:]) < tolerance
-
-
-def generator(key: jax.Array) -> np.random.Generator:
-    """A NumPy generator that `key` decides, for shuffling on the host."""
-    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
 
 def _rounds(

@@ -7,6 +7,11 @@ import jax
 import numpy as np
 
 
+def generator(key: jax.Array) -> np.random.Generator:
+    """A NumPy generator that `key` decides, for shuffling on the host."""
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+
 def bucket(rows: int) -> int:
     """The padded size for `rows` rows: 1, 8, 32, 128, then powers of two."""
     return next((size for size in (1, 8, 32, 128) if rows <= size), 1 << (rows - 1).bit_length())
