@@ -43,7 +43,7 @@ def _resnet() -> Model:
         "kernel": np.eye(512, dtype="f"),
         "bias": np.zeros(512, "f"),
     }
-    return lambda images: resnet.ResNet18(512).apply(variables, _resized(images, 64))  # type: ignore[return-value]
+    return lambda images: resnet.ResNet18(512).apply(variables, _resized(images, 96))  # type: ignore[return-value]
 
 
 def _dinov2() -> Model:
@@ -107,7 +107,7 @@ EXPERIMENT = Experiment(
     tables=_tables,
     seeds=(0,),
     method=(
-        "The weights are `timm/resnet18.a1_in1k` (on images of 64x64) and `facebook/dinov2-small` "
+        "The weights are `timm/resnet18.a1_in1k` (on images of 96x96) and `facebook/dinov2-small` "
         "(56x56), frozen, under a logistic regression. One image of each of 2,000 HAM10000 lesions "
         "trains that head and the plug-in, in batches of 16, and 1,000 other lesions are scored. "
         "The paper fine-tunes at a higher resolution, so its figures are not comparable."
