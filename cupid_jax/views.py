@@ -66,7 +66,8 @@ class Pooling:
 
     def check_mask(self, mask: Any, activation: Shape, where: str) -> None:
         """Warn if tokens are masked here and were not in `fit`, or the reverse."""
-        if self.masked != (token_mask(mask, activation) is not None):
+        given = mask is not None and token_mask(mask[:1], (1, *activation[1:])) is not None
+        if self.masked != given:
             warnings.warn(
                 "Tokens must be masked in every call or in none, or `novelty` counts padding in "
                 f"some rows only. Pass a mask to `fit` and in {where}, all true without padding.",

@@ -171,7 +171,8 @@ def test_memorised_rows_get_a_warning(recwarn):
 
 def test_validation_rows_can_calibrate_but_training_rows_get_a_warning():
     train, held, (test, _) = digits()
-    fitted = classify(*train, validation=[(held[0][:300], held[1][:300])] * 2)
+    with pytest.warns(UserWarning, match="memorised"):
+        fitted = classify(*train, validation=[(held[0][:300], held[1][:300])] * 2)
     p_values = fitted.calibrate(*held).predict(test).novelty_p_value
     assert 0.02 < np.mean(p_values < 0.05) < 0.08
     with pytest.warns(UserWarning, match="calibrate on other rows"):

@@ -109,6 +109,7 @@ def test_channels_first_images_get_a_map_in_their_own_layout():
     assert np.median(np.abs(np.log(np.sqrt(u.aleatoric) / deviation))) < 0.3
 
 
+@pytest.mark.filterwarnings("ignore:These rows are closer", "error:Tokens must")
 def test_masked_tokens_change_nothing_and_other_lengths_work():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60, 6, 4)).astype("f")
@@ -137,6 +138,7 @@ def test_masked_tokens_change_nothing_and_other_lengths_work():
         fitted.predict(x)
 
 
+@pytest.mark.filterwarnings("ignore:These rows are closer", "error:Tokens must")
 def test_unlabelled_pixels_change_nothing(tmp_path):
     case = ZOO["unet"]()
     x, rng = case.inputs(40), np.random.default_rng(0)
