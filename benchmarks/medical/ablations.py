@@ -9,7 +9,7 @@ from benchmarks.medical import comparison, grading, objectives, printed
 from benchmarks.medical.grading import ERRORS, Runs
 from benchmarks.medical.objectives import JOINT, NO_DEVIATION
 from benchmarks.runner import Claim, Run
-from benchmarks.summaries import gained, verdict
+from benchmarks.summaries import gained, spread, verdict
 from uq_jax.table import Table
 
 METHOD = (
@@ -17,13 +17,16 @@ METHOD = (
     "[medical](medical.md) and [ood](ood.md): one network for all seeds, one RRDB, and 400 steps. "
     "A plug-in trained so briefly may react to a change otherwise than the paper's. Location, "
     "depth and the deviation term are tried on 1,000 test images of HAM10000; the last two after "
-    "stage 4, where the paper has stage 2. The objectives are tried on ODIR at 32x32, which stands "
-    "in for GLV2. A difference counts only if it is over twice its standard error across seeds. "
-    "The glaucoma half of Table 15 was not run."
+    "stage 4, where the paper has stage 2. ODIR stands in for GLV2, and is reduced to 32x32 for "
+    "the objectives. Errors are the frozen network's. The authors' released test counts those of "
+    "the perturbed network, which has the plug-in's reconstruction in place of the activation, so "
+    "the location tables give both. A difference counts only if it is over twice its standard "
+    "error across seeds."
 )
 
 _SCORES = ("aleatoric", "epistemic")
 _TEST_ROWS = 1000
+_NAMES = {"skin": "HAM10000", "glaucoma": "ODIR"}
 
 
 def measure(run: Run) -> dict[str, Any]:
@@ -33,14 +36,16 @@ def measure(run: Run) -> dict[str, Any]:
     def repeated(task: Any, cut: str, blocks: int, objective: str = JOINT) -> Runs:
         options = fits.paper_options(run, blocks)
         options["extra_loss"] = objectives.extra_loss(objective)
-        rows = len(task.images.y) if task.images.foreign or run.full else _TEST_ROWS
-        fit = partial(fits.from_activations, task, cut, test_rows=rows, **options)
-        return comparison.repeated(run, f"{task.images.name}, {cut}, {blocks}, {objective}", fit)
+        rows = None if task.images.foreign or run.full else _TEST_ROWS
+        fit = partial(fits.variant, task, cut, test_rows=rows, **options)
+        name = task.images.name + (" and foreign sets" if task.images.foreign else "")
+        return comparison.repeated(run, f"{name}, {cut}, {blocks}, {objective}", fit)
 
     eyes, skin = problems.foreign(run), problems.skin(run)
+    located = {"skin": skin} | ({} if run.quick else {"glaucoma": problems.glaucoma(run)})
     depths = list(printed.DEPTH) if run.full else [1] if run.quick else [1, 2, 3]
     cut, usual = ("stage2", 16) if run.full else ("stage4", 1)
-    cuts = list(printed.LOCATION)[1 if run.quick else 0 :]
+    cuts = list(printed.LOCATION["skin"])[1 if run.quick else 0 :]
     return {
         "sets": eyes.images.foreign,
         "objective": {
@@ -51,7 +56,10 @@ def measure(run: Run) -> dict[str, Any]:
             "without": repeated(skin, cut, usual, NO_DEVIATION),
         },
         "depth": {str(blocks): repeated(skin, cut, blocks) for blocks in depths},
-        "location": {stage: repeated(skin, stage, usual) for stage in cuts},
+        "location": {
+            problem: {stage: repeated(task, stage, usual) for stage in cuts}
+            for problem, task in located.items()
+        },
     }
 
 
@@ -59,7 +67,7 @@ def tables(figures: dict[str, Any]) -> list[Table]:
     """Ours beside the printed AUCs."""
     depths = ", ".join(f"{n}: {a:.3f} and {e:.3f}" for n, (a, e) in printed.DEPTH.items())
     return [
-        _skin_table(figures["location"], printed.LOCATION, "cut after", "Location (Table 15)"),
+        *(_location_table(problem, cuts) for problem, cuts in figures["location"].items()),
         _skin_table(figures["deviation"], printed.DEVIATION, "term", "Deviation term (Table 18)"),
         _skin_table(figures["depth"], {}, "RRDBs", f"Depth (Table 17, whose AUCs are {depths})"),
         *(_objective_table(figures, score) for score in _SCORES),
@@ -69,19 +77,23 @@ def tables(figures: dict[str, Any]) -> list[Table]:
 def claims(figures: dict[str, Any]) -> list[Claim]:
     """The paper's conclusions from its classification ablations."""
     location, objective, sets = figures["location"], figures["objective"], figures["sets"]
-    early, *_, late = location
+    early, *_, late = location["skin"]
     shallow, *_, deep = [*figures["depth"]] * 2
 
     def joint_beats(others: list[str], score: str, over: list[str]) -> list[Any]:
         return [_beats(objective, JOINT, other, score, what) for other in others for what in over]
 
+    def cut_beats(first: str, second: str, score: str) -> list[Any]:
+        found = {_NAMES[p]: _beats(cuts, first, second, score) for p, cuts in location.items()}
+        return [(outcome, f"{name}: {text}") for name, (outcome, text) in found.items()]
+
     found = {
-        ("Figure 4, Table 15", "For a classifier, aleatoric is better near the output"): [
-            _beats(location, late, early, "aleatoric")
-        ],
-        ("Figure 4, Table 15", "For a classifier, epistemic is better at an early layer"): [
-            _beats(location, early, late, "epistemic")
-        ],
+        ("Figure 4, Table 15", "For a classifier, aleatoric is better near the output"): cut_beats(
+            late, early, "aleatoric"
+        ),
+        ("Figure 4, Table 15", "For a classifier, epistemic is better at an early layer"): (
+            cut_beats(early, late, "epistemic")
+        ),
         ("Table 4", "The deviation term helps epistemic find foreign images"): joint_beats(
             [NO_DEVIATION], "epistemic", sets
         ),
@@ -115,17 +127,39 @@ def pictures(figures: dict[str, Any]) -> dict[str, Any]:
     """The left of Figure 4."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
-    axis, stages = figure.subplots(), list(figures["location"])
-    for index, score in enumerate(_SCORES):
-        found = np.array([grading.values(runs, score) for runs in figures["location"].values()])
-        colour = f"C{index}"
-        axis.errorbar(stages, found.mean(1), found.std(1), c=colour, marker="o", label=score)
-        theirs = [printed.LOCATION[stage][index] for stage in stages]
-        axis.plot(stages, theirs, "x--", c=colour, label=f"{score}, as printed")
-    axis.set(xlabel="cut after", ylabel="AUC", title="Finding errors on HAM10000")
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    location = figures["location"]
+    figure = Figure(figsize=(1.5 + 3.5 * len(location), 3.6), layout="constrained")
+    axes = figure.subplots(1, len(location), sharey=True, squeeze=False)[0]
+    for axis, (problem, cuts) in zip(axes, location.items(), strict=True):
+        for index, score in enumerate(_SCORES):
+            found = np.array([grading.values(runs, score) for runs in cuts.values()])
+            stages, colour = list(cuts), f"C{index}"
+            axis.errorbar(stages, found.mean(1), found.std(1), c=colour, marker="o", label=score)
+            theirs = [printed.LOCATION[problem][stage][index] for stage in stages]
+            axis.plot(stages, theirs, "x--", c=colour, label=f"{score}, as printed")
+        axis.set(xlabel="cut after", title=f"Finding errors on {_NAMES[problem]}")
+    axes[0].set_ylabel("AUC")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return {"classification_location": figure}
+
+
+def _location_table(problem: str, cuts: dict[str, Runs]) -> Table:
+    rows = [
+        [
+            stage,
+            score,
+            *grading.cells(runs, score, ERRORS, range(3)),
+            printed.LOCATION[problem][stage][index],
+            *grading.cells([run["perturbed"] for run in runs], score, ERRORS, [0]),
+            spread(run["perturbed"]["accuracy"] for run in runs),
+        ]
+        for index, score in enumerate(_SCORES)
+        for stage, runs in cuts.items()
+    ]
+    columns = [*grading.ERROR_METRICS[:3], "printed AUC", "AUC, perturbed", "accuracy, perturbed"]
+    mark = "at reduced size" if problem == "skin" else "a stand-in for GLV2"
+    title = f"Location (Table 15): errors on {_NAMES[problem]}, {mark}"
+    return Table(["cut after", "score", *columns], rows, title)
 
 
 def _skin_table(variants: dict[str, Runs], theirs: dict[str, Any], name: str, title: str) -> Table:

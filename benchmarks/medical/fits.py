@@ -13,6 +13,8 @@ from benchmarks.medical.grading import grade
 from benchmarks.medical.tasks import Task
 from benchmarks.runner import Run
 from benchmarks.summaries import timed
+from cupid_jax import model
+from uq_jax import batches
 
 # Its rate over its steps adds up to what Table 11's does over 15 epochs of GLV2.
 _SHORT_STEPS, _SHORT_ADAM = 400, optax.flatten(optax.adam(4e-4))
@@ -43,17 +45,37 @@ def from_images(task: Task, cut: str, seed: int, **options: Any) -> dict[str, An
     return _figures(task, fitted, x, ("risk", "novelty", "aleatoric", "epistemic"), training)
 
 
-def from_activations(
-    task: Task, cut: str, seed: int, test_rows: int | None = None, **options: Any
-) -> dict[str, Any]:
-    """The figures of the plug-in's two scores, which depend on nothing before the cut.
-
-    With `test_rows`, only so many test rows are scored, and no validation rows.
-    """
+def from_activations(task: Task, cut: str, seed: int, **options: Any) -> dict[str, Any]:
+    """The figures of the plug-in's two scores, which depend on nothing before the cut."""
     x = task.activations(cut)
     parts = _rest(task, cut)
     fitted, training = timed(lambda: _fit(task, parts, x, seed, options | {"bank_size": 0}))
-    return _figures(task, fitted, x, ("aleatoric", "epistemic"), training, test_rows)
+    return _figures(task, fitted, x, ("aleatoric", "epistemic"), training)
+
+
+def variant(
+    task: Task, cut: str, seed: int, test_rows: int | None = None, **options: Any
+) -> dict[str, Any]:
+    """The same, untimed, on the first `test_rows` test rows alone.
+
+    Without foreign images, "perturbed" has the figures for the errors of F_l(m'), which the
+    authors' released test counts in place of the frozen network's.
+    """
+    x, parts = task.activations(cut), _rest(task, cut)
+    params = _fit(task, parts, x, seed, options | {"bank_size": 0}).params
+    rows = np.flatnonzero(task.images.split == "test")[:test_rows]
+    scores, perturbed = batches.map_rows(partial(_one_pass, params, parts), x[rows], 32)
+    figures = grade(task, rows, Answer(scores))
+    if not task.images.foreign:
+        figures["perturbed"] = grade(task, rows, Answer(scores, perturbed))
+    return figures
+
+
+@jax.jit
+def _one_pass(params: cupid.Params, parts: cupid.Split, x: Any) -> tuple[dict[str, Any], Any]:
+    result = model.forward(params, parts, x)
+    _, aleatoric, epistemic = model.scores(params, result)
+    return {"aleatoric": aleatoric, "epistemic": epistemic}, result.perturbed.mean(axis=1)
 
 
 @cache  # Fits of one `Split` share what is compiled.
@@ -78,22 +100,16 @@ def _fit(
 
 
 def _figures(
-    task: Task,
-    fitted: cupid.Fitted,
-    x: np.ndarray,
-    names: tuple[str, ...],
-    training: float,
-    test_rows: int | None = None,
+    task: Task, fitted: cupid.Fitted, x: np.ndarray, names: tuple[str, ...], training: float
 ) -> dict[str, Any]:
     def graded(split: str) -> tuple[dict[str, Any], float]:
-        rows = np.flatnonzero(task.images.split == split)[:test_rows]
+        rows = np.flatnonzero(task.images.split == split)
         u, seconds = timed(lambda: fitted.predict(x[rows]))
         return grade(task, rows, Answer({name: getattr(u, name) for name in names})), seconds
 
     figures, testing = graded("test")
-    if test_rows is None:
-        figures["validation AUC"] = {
-            name: {what: found[0] for what, found in score.items()}
-            for name, score in graded("validation")[0]["scores"].items()
-        }
+    figures["validation AUC"] = {
+        name: {what: found[0] for what, found in score.items()}
+        for name, score in graded("validation")[0]["scores"].items()
+    }
     return figures | {"seconds": [training, testing]}

@@ -44,8 +44,11 @@ FOREIGN = {
     "DEC": (0.515, 0.457, 0.256, 0.680, 0.685, 0.198, 0.660, 0.963, 0.248),
 }
 
-# Tables 15, 17 and 18, on HAM10000: the AUC of the aleatoric score, then of the epistemic.
-LOCATION = {"stage2": (0.749, 0.901), "stage3": (0.751, 0.869), "stage4": (0.769, 0.855)}
+# Table 15, and Tables 17 and 18 on HAM10000: the AUC of the aleatoric score, then of the epistemic.
+LOCATION = {
+    "skin": {"stage2": (0.749, 0.901), "stage3": (0.751, 0.869), "stage4": (0.769, 0.855)},
+    "glaucoma": {"stage2": (0.805, 0.789), "stage3": (0.843, 0.786), "stage4": (0.870, 0.769)},
+}
 DEPTH = {12: (0.725, 0.890), 14: (0.725, 0.902), 16: (0.749, 0.901), 18: (0.735, 0.895)}
 DEVIATION = {"with": (0.749, 0.901), "without": (0.748, 0.898)}
 

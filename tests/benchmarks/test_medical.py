@@ -5,6 +5,7 @@ import types
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 import pytest
 from scipy import special
 
@@ -12,6 +13,7 @@ import cupid_jax as cupid
 from benchmarks.baselines.heads import Answer
 from benchmarks.data import medical
 from benchmarks.medical import comparison, grading, objectives
+from uq_jax import metrics
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +114,29 @@ def test_each_ablated_objective_is_the_loss_that_its_name_says():
         state = cupid.init(jax.random.key(0), parts, m, y, extra_loss=extra, **options)
         loss = cupid.train_step(state, parts, m, y)[1].loss
         assert loss == pytest.approx(expected[name], abs=1e-5)
+
+
+def test_a_variant_is_graded_on_the_frozen_and_on_the_perturbed_networks_errors():
+    pytest.importorskip("huggingface_hub")
+    pytest.importorskip("safetensors")
+    from benchmarks.medical import fits
+
+    m = np.random.default_rng(0).uniform(-0.9, -0.1, (90, 1, 1, 2)).astype(np.float32)
+    head = lambda m: m.mean(axis=(1, 2)) * np.array([[1, -2]], np.float32)
+    y, split = (np.arange(90) % 4 > 0).astype(int), np.repeat(medical.SPLITS, 30)
+
+    class Task:
+        images = medical.Images("made up", m, y, np.full(90, "made up"), split)
+        network, logits = types.SimpleNamespace(classify=head), head(m)
+        activations = {"pooled": m}.get
+
+    still = {"preset": "paper", "plugin": Shifting(), "optimizer": optax.sgd(0.0), "max_steps": 1}
+    found = fits.variant(Task, "pooled", 0, test_rows=20, **still)
+    # The network always answers 1, and 0 once its activations are shifted by one.
+    assert (found["accuracy"], found["perturbed"]["accuracy"]) == (0.75, 0.25)
+    auc = metrics.auroc(y[60:80] == 0, m[60:80].mean(axis=(1, 2, 3)))
+    assert grading.mean([found], "aleatoric") == pytest.approx(auc)
+    assert grading.mean([found["perturbed"]], "aleatoric") == pytest.approx(1 - auc)
 
 
 def test_the_network_gives_its_own_logits_from_a_kept_activation():
