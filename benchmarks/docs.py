@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 from typing import Any
 
 from benchmarks import runner
@@ -15,7 +16,7 @@ def write() -> None:
     """Write every page of `pages`, with its pictures."""
     shutil.rmtree(folder := DOCS / "results", ignore_errors=True)
     folder.mkdir()
-    for picture in runner.RESULTS.glob("*.png"):  # Some need more than the figures to be drawn.
+    for picture in _pictures(runner.RESULTS):  # Some need more than the figures to be drawn.
         shutil.copy(picture, folder)
     for name, stored in _stored().items():
         runner.draw(name, runner.declared(name), stored["figures"], folder)
@@ -52,8 +53,12 @@ def _result(name: str, stored: dict[str, Any]) -> list[str]:
     ]
     for table in experiment.tables(stored["figures"]):
         blocks += [f"**{table.title}**", table.markdown()]
-    pictures = sorted((DOCS / "results").glob(f"{name}*.png"))
+    pictures = _pictures(DOCS / "results", name)
     return blocks + [f"![{picture.stem}]({picture.name})" for picture in pictures]
+
+
+def _pictures(folder: Path, name: str = "") -> list[Path]:
+    return sorted(path for path in folder.glob(f"{name}*") if path.suffix in (".png", ".jpg"))
 
 
 def _claims(runs: dict[str, Any]) -> list[str]:

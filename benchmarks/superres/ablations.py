@@ -21,8 +21,9 @@ METHOD = (
     "constant deviation of 0.05. After upsampling this generator has 8 channels, where ESRGAN has "
     "64. The perceptual term has LPIPS's form without its learned weights, on the stem and first "
     "stage of an ImageNet ResNet-18, between the perturbed output and the target. A difference "
-    "counts as a gain or a loss when it is over twice its standard error across seeds. `--full` "
-    "has the paper's width and steps, and has not been run."
+    "counts as a gain or a loss when it is over twice its standard error across seeds. Eq. 12 has "
+    "no lower bound, and this rate is 300 times the paper's, so a variant that diverges here may "
+    "not there. `--full` has the paper's width and steps, and has not been run."
 )
 _AFTER = "after upsampling"
 _STABLE = 0.03  # The widest range of Pearson in the paper's own Tables 21 and 23.
@@ -38,7 +39,9 @@ def tables(figures: dict[str, Any]) -> list[Table]:
         for name, seeds in _of(figures, kind).items():
             theirs = printed.ABLATIONS.get(name, {}).get(kind, (None, None))
             pairs = zip(tests, theirs, strict=False)
-            rows.append([name, *(c for t, p in pairs for c in (*cells(seeds, t, metrics), p))])
+            lost = _diverged(figures, name)
+            ours = {t: [lost, None, None] if lost else cells(seeds, t, metrics) for t in tests}
+            rows.append([name, *(c for t, p in pairs for c in (*ours[t], p))])
         title = f"Super-resolution, the {kind} map (Tables 15 and 21 to 23, with their Pearson)"
         found.append(Table(["variant", *columns], rows, title))
     return found
@@ -96,6 +99,12 @@ def _of(figures: dict[str, Any], kind: str) -> dict[str, Seeds]:
     }
 
 
+def _diverged(figures: dict[str, Any], name: str) -> str:
+    """A note if a variant's map is further from the error than the whole range of a pixel."""
+    lost = [any(kind["UCE L1"] > 1 for kind in seed["Set5"].values()) for seed in figures[name]]
+    return f"diverged on {sum(lost)} of {len(lost)} seeds" if any(lost) else ""
+
+
 def _pearson(figures: dict[str, Any], kind: str, name: str) -> np.ndarray:
     """For each seed, the mean over the test sets."""
     return np.mean([[t[kind]["Pearson L1"] for t in seed.values()] for seed in figures[name]], 1)
@@ -118,12 +127,16 @@ def _gains(
 
 
 def _stable(figures: dict[str, Any], where: str, what: str, names: Sequence[str]) -> Claim:
-    found = {k: [_pearson(figures, k, name).mean() for name in (BASE, *names)] for k in KINDS}
+    lost = {name: note for name in names if (note := _diverged(figures, name))}
+    kept = [BASE, *(name for name in names if name not in lost)]
+    found = {k: [_pearson(figures, k, name).mean() for name in kept] for k in KINDS}
     ranges = "; ".join(f"{kind} {min(v):.3f} to {max(v):.3f}" for kind, v in found.items())
     return Claim(
         "CUPID",
         where,
         f"In super-resolution, {what} hardly matters.",
-        verdict(np.ptp(values) <= _STABLE for values in found.values()),
-        f"Pearson: {ranges}. We allow a range of {_STABLE}, as in the paper's own tables.",
+        verdict(np.ptp(values) <= _STABLE and not lost for values in found.values()),
+        "".join(f"With {name}, training {note}, at our high rate. " for name, note in lost.items())
+        + f"Pearson{' of the rest' if lost else ''}: {ranges}. "
+        f"We allow a range of {_STABLE}, as in the paper's own tables.",
     )

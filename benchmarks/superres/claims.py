@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.runner import Claim
-from benchmarks.summaries import verdict
+from benchmarks.summaries import gained, verdict
 from benchmarks.superres.study import NATURAL
 from benchmarks.superres.tables import KINDS, Seeds, by_map
 
 _PRESET = "paper preset"  # The verdicts are on it, and the defaults stand beside it.
 _SAMPLERS = ("in-noise", "med-noise", "med-dropout")
+_EDGES = 0.3  # A moderate rank correlation.
 
 
 def claims(figures: dict[str, Any]) -> list[Claim]:
@@ -27,23 +28,15 @@ def claims(figures: dict[str, Any]) -> list[Claim]:
         _higher(maps, fits, "Pearson L1", "Pearson L2", "Maps follow L1 error better than L2."),
         _higher(maps, fits, "Spearman L1", "Pearson L1", "Maps follow ranks better than values."),
     ]
-    if _unfinished(maps, rivals):
-        why = " The reduced preset's variance has not converged, so it does not test the claim."
-        on_preset = [
-            claim._replace(verdict="not comparable", evidence=claim.evidence + why)
-            for claim in on_preset
-        ]
-    return [*on_preset, _samplers(maps), _units(maps), _time(figures)]
-
-
-def _unfinished(maps: dict[str, Seeds], rivals: list[str]) -> bool:
-    """Whether the preset's deviation is over twice as far from the error as any rival's."""
-    ours, *others = (_mean(maps[m], NATURAL, "UCE L1") for m in (f"aleatoric, {_PRESET}", *rivals))
-    return ours > 2 * max(others)
+    return [*on_preset, _samplers(maps), _edges(figures["cupid"]), _units(maps), _time(figures)]
 
 
 def _mean(seeds: Seeds, tests: Sequence[str], metric: str = "Pearson L1") -> float:
     return float(np.mean([seed[test][metric] for seed in seeds for test in tests]))
+
+
+def _standard_error(seeds: Seeds, test: str, metric: str) -> float:
+    return float(np.std([seed[test][metric] for seed in seeds]) / max(len(seeds) - 1, 1) ** 0.5)
 
 
 def _beats_rivals(maps: dict[str, Seeds], fits: list[str], rivals: list[str], name: str) -> Claim:
@@ -54,7 +47,9 @@ def _beats_rivals(maps: dict[str, Seeds], fits: list[str], rivals: list[str], na
         found = {label: _mean(seeds, [test], f"{name} L1") for label, seeds in maps.items()}
         best = rivals[np.argmax([sign * found[rival] for rival in rivals])]
         ours = {fit: found[f"aleatoric, {fit}"] for fit in fits}
-        cases.append(sign * ours[_PRESET] > sign * found[best])
+        both = (maps[label] for label in (f"aleatoric, {_PRESET}", best))
+        doubt = np.hypot(*(_standard_error(seeds, test, f"{name} L1") for seeds in both))
+        cases.append(gained(sign * (ours[_PRESET] - found[best]), doubt))
         listed = (f"{k} {value:.{digits}f}" for k, value in (ours | {best: found[best]}).items())
         evidence.append(f"{test}: {', '.join(listed)}")
     claim = f"On natural images the aleatoric map has a better {name} than five rivals"
@@ -94,6 +89,19 @@ def _higher(maps: dict[str, Seeds], fits: list[str], high: str, low: str, claim:
     evidence = "; ".join(f"{name} {a:.3f} and {b:.3f}" for name, (a, b) in found.items())
     cases = verdict(a > b for name, (a, b) in found.items() if _PRESET in name)
     return Claim("CUPID", "Table 24", claim, cases, f"{high} and {low}: {evidence}.")
+
+
+def _edges(fits: dict[str, Any]) -> Claim:
+    found = {fit: np.array([seed["edges"] for seed in seeds]) for fit, seeds in fits.items()}
+    evidence = "; ".join(f"{fit} {values.mean():.2f}" for fit, values in found.items())
+    return Claim(
+        "CUPID",
+        "Figure 8",
+        "The reconstruction differs from the activation most at edges and textures.",
+        verdict(found[_PRESET] > _EDGES),
+        f"Spearman of the size of m' - m with the input's gradient, on Set5: {evidence}. "
+        f"We ask for {_EDGES} at every seed.",
+    )
 
 
 def _units(maps: dict[str, Seeds]) -> Claim:

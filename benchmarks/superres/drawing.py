@@ -20,7 +20,7 @@ def maps(study: Study, ours: dict[str, Any], rivals: dict[str, Any]) -> Any:
     """A column for each test set. `ours` and each of `rivals` hold maps by set and by kind."""
     from matplotlib.figure import Figure
 
-    rows = 5 + len(rivals)
+    rows = 6 + len(rivals)
     figure = Figure((1.9 * len(ours) + 0.4, 1.9 * rows), dpi=72, layout="constrained")
     grid = figure.subplots(rows, len(ours), squeeze=False)
     for column, name in zip(grid.T, ours, strict=True):
@@ -28,6 +28,7 @@ def maps(study: Study, ours: dict[str, Any], rivals: dict[str, Any]) -> Any:
         target, residual = study.tests[name][title].large[0], study.residuals[name][title]
         error = np.abs(residual).mean(axis=-1)
         panels = {"L1 error": error, "L2 error": (residual**2).mean(axis=-1)}
+        panels["|m' - m|"] = ours[name]["moved"]
         stated = {kind: ours[name][kind] for kind in ("aleatoric", "epistemic")}
         stated |= {rival: found[name]["variance"] for rival, found in rivals.items()}
         column[0].imshow(np.clip(target + residual, 0, 1))

@@ -56,7 +56,8 @@ def ours(run: Run) -> dict[str, Any]:
         found = _tried(study, methods.OURS[name], seed)
         if name == "defaults" and seed == run.seeds[0]:
             others = {rival: _rival(study, rival, seed)["shown"] for rival in methods.RIVALS}
-            drawing.maps(study, found["shown"], others).savefig(run.out / "superres_maps.png")
+            picture = drawing.maps(study, found["shown"], others)
+            picture.savefig(run.out / "superres_maps.jpg", pil_kwargs={"quality": 88})
         return found["figures"]
 
     return {
@@ -90,9 +91,15 @@ def _tried(study: Study, make: Callable[[Study, int], Method], seed: int) -> dic
     for name, pairs in study.tests.items():
         maps, seconds = timed(partial(_each, method, pairs))
         testing += seconds
-        shown[name] = maps[drawing.shown(name, pairs)]
+        title = drawing.shown(name, pairs)
+        shown[name] = maps[title]
         found[name] = _scored(residuals[name], maps, ranks=name in _SMALL_SETS)
+        if method.moved:
+            shown[name] = maps[title] | {"moved": np.asarray(method.moved(pairs[title].small))}
     figures = {"scores": found, "training": training, "testing": testing, "setting": method.setting}
+    if method.moved:
+        images = [pair.small for pair in study.tests["Set5"].values()]
+        figures["edges"] = np.mean([scores.follows_edges(x[0], method.moved(x)) for x in images])
     return {"figures": figures, "shown": shown}
 
 

@@ -12,6 +12,8 @@ import cupid_jax as cupid
 from benchmarks.baselines import superres as rivals
 from benchmarks.models.generator import adam
 from benchmarks.superres.study import BEFORE, Study, deviation
+from benchmarks.superres.variants import START
+from cupid_jax import model
 from cupid_jax.plugins import PaperPlugin
 from uq_jax import batches, metrics
 
@@ -27,10 +29,25 @@ PERTURBATIONS = {
 
 
 class Method(NamedTuple):
-    """From one image (1, H, W, 3), maps (4 H, 4 W) by name; and what was chosen for it, if any."""
+    """A trained method.
+
+    Attributes:
+        maps: From one image (1, H, W, 3), maps (4 H, 4 W) by name.
+        setting: What was chosen for it, if anything.
+        moved: For CUPID, |m' - m| at each pixel of the same image, (H, W).
+    """
 
     maps: Callable[[np.ndarray], Maps]
     setting: str = ""
+    moved: Callable[[np.ndarray], Any] | None = None
+
+
+class _ShortRun(PaperPlugin):
+    """Its log variance starts near the generator's, which a short run has no steps to reach."""
+
+    def __call__(self, m: jax.Array) -> tuple[jax.Array, jax.Array]:
+        rebuilt, log_variance = super().__call__(m)
+        return rebuilt, START + 0.1 * log_variance
 
 
 def cupid_maps(scores: Any) -> Maps:
@@ -55,7 +72,15 @@ def ours(study: Study, seed: int, **options: Any) -> Method:
         progress=False,
         **options,
     )
-    return Method(lambda x: cupid_maps(fitted.predict(x)))
+    return Method(
+        lambda x: cupid_maps(fitted.predict(x)), moved=partial(_moved, fitted.params, fitted.parts)
+    )
+
+
+@jax.jit
+def _moved(params: cupid.Params, parts: cupid.Split, x: np.ndarray) -> jax.Array:
+    result = model.forward(params, parts, x)
+    return abs(result.reconstruction[0] - result.activation).mean(axis=(0, -1))
 
 
 def paper(study: Study, seed: int) -> Method:
@@ -67,7 +92,7 @@ def paper(study: Study, seed: int) -> Method:
         study,
         seed,
         preset="paper",
-        plugin=PaperPlugin(outputs=(3,), upscale=(4, 4), blocks=1),
+        plugin=_ShortRun(outputs=(3,), upscale=(4, 4), blocks=1),
         optimizer=adam(schedule),
         batch_size=schedule.batch_size,
         max_steps=schedule.steps,

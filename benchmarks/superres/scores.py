@@ -30,6 +30,12 @@ def agreement(residual: np.ndarray, stated: np.ndarray, *, ranks: bool = False) 
     }
 
 
+def follows_edges(image: np.ndarray, stated: Any) -> float:
+    """Spearman's correlation of a map (H, W) with the size of an image's (H, W, 3) gradient."""
+    edges = ndimage.gaussian_gradient_magnitude(luminance(image), 1)
+    return metrics.spearman(edges, np.asarray(stated))
+
+
 def average(found: Iterable[Mapping[str, float]]) -> dict[str, float]:
     """The mean of each figure over images."""
     rows = list(found)

@@ -67,7 +67,7 @@ STORED = Size(
     sides={"Set5": 57, "Set14": 57, "BSDS100": 57, "IXI": 22},
     patches=2000,
     bayescap=Schedule(1500, batch_size=4, side=24, learning_rate=3e-3),
-    paper=Schedule(300, batch_size=2, side=24, learning_rate=1e-3),
+    paper=Schedule(1000, batch_size=2, side=24, learning_rate=1e-3),
     ablation=Schedule(500, batch_size=4, side=16, learning_rate=3e-3),
 )
 _GLIMPSE = Schedule(40, batch_size=2, side=16, learning_rate=3e-3)

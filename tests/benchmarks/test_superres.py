@@ -83,6 +83,12 @@ def test_a_map_that_equals_the_error_is_perfect_in_both_norms():
     assert scores.agreement(residual, error + 0.5)["UCE L1"] == pytest.approx(0.5)
 
 
+def test_a_map_follows_edges_if_it_is_large_where_the_image_is_steep():
+    place = np.tile(np.linspace(0, 1, 200), (6, 1))
+    image = np.stack([place**2] * 3, axis=-1)
+    assert scores.follows_edges(image, place) > 0.95 > -0.95 > scores.follows_edges(image, -place)
+
+
 def test_rotations_find_only_what_breaks_the_symmetry():
     x = RNG(0).random((1, 3, 5, 1))
 
@@ -135,7 +141,10 @@ def test_a_constant_map_is_scored_as_uncorrelated():
 def test_an_ablations_verdict_needs_a_gain_beyond_the_seeds_scatter():
     def location(after):
         def seeds(values):
-            scored = lambda kind, value: {"Pearson L1": value if kind == "aleatoric" else 1 - value}
+            scored = lambda kind, v: {
+                "Pearson L1": v if kind == "aleatoric" else 1 - v,
+                "UCE L1": 0,
+            }
             return [{"Set5": {k: scored(k, v) for k in ("aleatoric", "epistemic")}} for v in values]
 
         figures = dict.fromkeys(VARIANTS, seeds([0.5] * 3)) | {"after upsampling": seeds(after)}
@@ -146,11 +155,24 @@ def test_an_ablations_verdict_needs_a_gain_beyond_the_seeds_scatter():
     assert location([0.45, 0.44, 0.43]) == "does not hold"
 
 
+def test_a_diverged_variant_is_named_and_never_counts_as_stable():
+    def seeds(uce):
+        scored = {"Pearson L1": 0.5, "AUSE L1": 0.01, "UCE L1": uce}
+        return [{"Set5": {"aleatoric": scored, "epistemic": scored}}] * 2
+
+    figures = dict.fromkeys(VARIANTS, seeds(0.02))
+    assert ablations.claims(figures)[-1].verdict == "holds"
+    figures["lambda_1 = 0.001"] = seeds(2e4)
+    claim = ablations.claims(figures)[-1]
+    assert claim.verdict == "does not hold"
+    assert "lambda_1 = 0.001, training diverged on 2 of 2 seeds" in claim.evidence
+    assert ablations.tables(figures)[0].markdown().count("diverged on 2 of 2 seeds") == 1
+
+
 def test_the_verdict_on_table_3_follows_the_figures():
     figures = json.loads((runner.RESULTS / "superres.json").read_bytes())["figures"]
-    cases = [(1.0, 0.0, "holds"), (0.0, 0.0, "does not hold"), (0.0, 1.0, "not comparable")]
-    for pearson, uce, expected in cases:
+    for pearson, expected in [(1.0, "holds"), (0.0, "does not hold")]:
         for seed in itertools.chain(*figures["cupid"].values()):
             for maps in seed["scores"].values():
-                maps["aleatoric"] |= {"Pearson L1": pearson, "UCE L1": uce}
+                maps["aleatoric"]["Pearson L1"] = pearson
         assert claims.claims(figures)[0].verdict == expected
