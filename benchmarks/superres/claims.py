@@ -1,6 +1,7 @@
 """The verdicts on what the paper says of super-resolution in section 4.3 and its appendix."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,7 +49,7 @@ def _beats_rivals(maps: dict[str, Seeds], fits: list[str], rivals: list[str], na
         best = rivals[np.argmax([sign * found[rival] for rival in rivals])]
         ours = {fit: found[f"aleatoric, {fit}"] for fit in fits}
         both = (maps[label] for label in (f"aleatoric, {_PRESET}", best))
-        doubt = np.hypot(*(_standard_error(seeds, test, f"{name} L1") for seeds in both))
+        doubt = math.hypot(*(_standard_error(seeds, test, f"{name} L1") for seeds in both))
         cases.append(gained(sign * (ours[_PRESET] - found[best]), doubt))
         listed = (f"{k} {value:.{digits}f}" for k, value in (ours | {best: found[best]}).items())
         evidence.append(f"{test}: {', '.join(listed)}")
