@@ -24,5 +24,5 @@ EXPERIMENT = Experiment(
     pictures=lambda figures: {
         k: v for found in _each("pictures", figures) for k, v in found.items()
     },
-    method=f"\n\n{classification.METHOD}\n\n{superres.METHOD}",
+    method=f"One thing is changed at a time.\n\n{classification.METHOD}\n\n{superres.METHOD}",
 )

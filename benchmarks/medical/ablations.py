@@ -13,15 +13,17 @@ from benchmarks.summaries import gained, spread, verdict
 from uq_jax.table import Table
 
 METHOD = (
-    "The classification part uses the networks and the reduced paper preset of "
-    "[medical](medical.md) and [ood](ood.md): one network for all seeds, one RRDB, and 400 steps. "
-    "A plug-in trained so briefly may react to a change otherwise than the paper's. Location, "
-    "depth and the deviation term are tried on 1,000 test images of HAM10000; the last two after "
-    "stage 4, where the paper has stage 2. ODIR stands in for GLV2, and is reduced to 32x32 for "
-    "the objectives. Errors are the frozen network's. The authors' released test counts those of "
-    "the perturbed network, which has the plug-in's reconstruction in place of the activation, so "
-    "the location tables give both. A difference counts only if it is over twice its standard "
-    "error across seeds."
+    "**Classification** has the recipes and the reduced paper preset of [medical](medical.md) and "
+    "[ood](ood.md): one network for all seeds, one RRDB, and 400 steps, here at a rate that falls "
+    "to 0. Its networks were trained apart from those pages', and a recipe's accuracy varies by "
+    "about 0.01 between processors. A plug-in trained so briefly may react to a change otherwise "
+    "than the paper's. "
+    "Location, depth and the deviation term are tried on 1,000 test images of HAM10000; the last "
+    "two after stage 4, where the paper has stage 2. ODIR stands in for GLV2, and is reduced to "
+    "32x32 for the objectives. Errors are the frozen network's. The authors' released test counts "
+    "those of the perturbed network, which has the plug-in's reconstruction in place of the "
+    "activation, so the location tables give both. A difference counts only if it is over twice "
+    "its standard error across seeds."
 )
 
 _SCORES = ("aleatoric", "epistemic")
@@ -34,7 +36,7 @@ def measure(run: Run) -> dict[str, Any]:
     from benchmarks.medical import fits, problems
 
     def repeated(task: Any, cut: str, blocks: int, objective: str = JOINT) -> Runs:
-        options = fits.paper_options(run, blocks)
+        options = fits.paper_options(run, blocks, settling=True)
         options["extra_loss"] = objectives.extra_loss(objective)
         rows = None if task.images.foreign or run.full else _TEST_ROWS
         fit = partial(fits.variant, task, cut, test_rows=rows, **options)
@@ -94,6 +96,9 @@ def claims(figures: dict[str, Any]) -> list[Claim]:
         ("Figure 4, Table 15", "For a classifier, epistemic is better at an early layer"): (
             cut_beats(early, late, "epistemic")
         ),
+        ("Table 15", "By the authors' count of errors, epistemic on skin is better early"): [
+            _perturbed(location["skin"], early, late)
+        ],
         ("Table 4", "The deviation term helps epistemic find foreign images"): joint_beats(
             [NO_DEVIATION], "epistemic", sets
         ),
@@ -128,18 +133,25 @@ def pictures(figures: dict[str, Any]) -> dict[str, Any]:
     from matplotlib.figure import Figure
 
     location = figures["location"]
-    figure = Figure(figsize=(1.5 + 3.5 * len(location), 3.6), layout="constrained")
+    figure = Figure(figsize=(1.5 + 3.5 * len(location), 4), layout="constrained")
     axes = figure.subplots(1, len(location), sharey=True, squeeze=False)[0]
     for axis, (problem, cuts) in zip(axes, location.items(), strict=True):
         for index, score in enumerate(_SCORES):
             found = np.array([grading.values(runs, score) for runs in cuts.values()])
             stages, colour = list(cuts), f"C{index}"
-            axis.errorbar(stages, found.mean(1), found.std(1), c=colour, marker="o", label=score)
+            label = f"{score}, frozen network"
+            axis.errorbar(stages, found.mean(1), found.std(1), c=colour, marker="o", label=label)
             theirs = [printed.LOCATION[problem][stage][index] for stage in stages]
             axis.plot(stages, theirs, "x--", c=colour, label=f"{score}, as printed")
+            counted = [
+                grading.mean([r["perturbed"] for r in runs], score) for runs in cuts.values()
+            ]
+            axis.plot(stages, counted, "s:", c=colour, label=f"{score}, perturbed network")
         axis.set(xlabel="cut after", title=f"Finding errors on {_NAMES[problem]}")
     axes[0].set_ylabel("AUC")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    handles, labels = axes[0].get_legend_handles_labels()
+    order = np.argsort(labels)
+    figure.legend(handles=[handles[i] for i in order], loc="outside lower center", ncols=2)
     return {"classification_location": figure}
 
 
@@ -183,7 +195,8 @@ def _objective_table(figures: dict[str, Any], score: str) -> Table:
     columns = [f"errors {metric}" for metric in grading.ERROR_METRICS[:3]]
     columns += [f"{what} {metric}" for what in figures["sets"] for metric in ("AUC", "AUPR")]
     title = f"The {score} score under other objectives (Tables 4 to 6, 19, 20), on a stand-in"
-    return Table(["objective", *columns, "the four printed AUCs"], rows, title)
+    theirs_are = "printed AUCs: errors, PAPILA, ACRIMA, CIFAR-10"
+    return Table(["objective", *columns, theirs_are], rows, title)
 
 
 def _beats(
@@ -195,7 +208,25 @@ def _beats(
     return gained(a.mean() - b.mean(), error), f"{text}, standard error {error:.3f}."
 
 
-def _steady(variants: dict[str, Runs], score: str) -> tuple[bool, str]:
-    """Whether the AUC varies no more than the 0.026 that the paper calls stable in Table 19."""
-    means = [grading.mean(runs, score) for runs in variants.values()]
-    return np.ptp(means) <= 0.026, f"AUC of {score}: from {min(means):.3f} to {max(means):.3f}."
+def _perturbed(cuts: dict[str, Runs], early: str, late: str) -> tuple[bool | None, str]:
+    theirs = {cut: [run["perturbed"] for run in runs] for cut, runs in cuts.items()}
+    outcome, text = _beats(theirs, early, late, "epistemic")
+    ours, lowered = (np.mean([r["accuracy"] for r in each[early]]) for each in (cuts, theirs))
+    return outcome, (
+        f"HAM10000: {text} After {early} the paper prints {printed.LOCATION['skin'][early][1]}. "
+        f"There the plug-in takes the accuracy from {ours:.3f} to {lowered:.3f}, so the score is "
+        "partly finding errors of its own making."
+    )
+
+
+def _steady(variants: dict[str, Runs], score: str) -> tuple[bool | None, str]:
+    """Whether the AUC varies no more than the 0.026 that the paper calls stable in Table 19.
+
+    None if it varies more, but within the scatter of the seeds.
+    """
+    means = {name: grading.mean(runs, score) for name, runs in variants.items()}
+    worst, *_, best = sorted([*means] * 2, key=means.__getitem__)
+    text = f"AUC of {score}: from {means[worst]:.3f} to {means[best]:.3f}."
+    if means[best] - means[worst] <= 0.026:
+        return True, text
+    return False if _beats(variants, best, worst, score)[0] else None, text

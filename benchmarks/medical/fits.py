@@ -18,16 +18,23 @@ from uq_jax import batches
 
 # Its rate over its steps adds up to what Table 11's does over 15 epochs of GLV2.
 _SHORT_STEPS, _SHORT_ADAM = 400, optax.flatten(optax.adam(4e-4))
+_SETTLING_ADAM = optax.flatten(
+    optax.adam(optax.warmup_cosine_decay_schedule(0, 8e-4, _SHORT_STEPS // 10, _SHORT_STEPS))
+)
 
 
-def paper_options(run: Run, blocks: int | None = None) -> dict[str, Any]:
-    """The arguments of `fit` for the paper's plug-in, which only a full run has at its size."""
+def paper_options(run: Run, blocks: int | None = None, settling: bool = False) -> dict[str, Any]:
+    """The arguments of `fit` for the paper's plug-in, which only a full run has at its size.
+
+    With `settling`, a short run's rate falls to 0, so that its last batches do not hide a change.
+    """
     plugin = cupid.plugins.PaperPlugin(blocks=blocks or (16 if run.full else 1), rectify=True)
     options = {"preset": "paper", "plugin": plugin}
     if run.full:
         return options
     steps = 10 if run.quick else _SHORT_STEPS
-    return options | {"optimizer": _SHORT_ADAM, "batch_size": 8, "max_steps": steps}
+    optimizer = _SETTLING_ADAM if settling else _SHORT_ADAM
+    return options | {"optimizer": optimizer, "batch_size": 8, "max_steps": steps}
 
 
 def default_options(run: Run) -> dict[str, Any]:

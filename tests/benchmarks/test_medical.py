@@ -1,5 +1,6 @@
 """The data, the network and the bookkeeping of `medical`, `ood` and their ablations."""
 
+import json
 import types
 
 import flax.linen as nn
@@ -10,9 +11,10 @@ import pytest
 from scipy import special
 
 import cupid_jax as cupid
+from benchmarks import runner
 from benchmarks.baselines.heads import Answer
 from benchmarks.data import medical
-from benchmarks.medical import comparison, grading, objectives
+from benchmarks.medical import ablations, comparison, grading, objectives
 from uq_jax import metrics
 
 
@@ -137,6 +139,26 @@ def test_a_variant_is_graded_on_the_frozen_and_on_the_perturbed_networks_errors(
     auc = metrics.auroc(y[60:80] == 0, m[60:80].mean(axis=(1, 2, 3)))
     assert grading.mean([found], "aleatoric") == pytest.approx(auc)
     assert grading.mean([found["perturbed"]], "aleatoric") == pytest.approx(1 - auc)
+
+
+@pytest.mark.parametrize(
+    ("without", "expected"),
+    [
+        ([0.79, 0.81, 0.83], "holds"),
+        ([0.50, 0.80, 0.86], "too close to tell"),
+        ([0.70, 0.71, 0.72], "does not hold"),
+    ],
+)
+def test_a_change_refutes_steadiness_only_beyond_the_seeds_scatter(without, expected):
+    def runs(aucs):
+        return [
+            {"scores": {key: {"errors": [a]} for key in ("aleatoric", "epistemic")}} for a in aucs
+        ]
+
+    stored = json.loads((runner.RESULTS / "ablations.json").read_bytes())["figures"]
+    deviation = {"with": runs([0.8] * 3), "without": runs(without)}
+    found = ablations.claims(stored["classification"] | {"deviation": deviation})
+    assert {claim.where: claim.verdict for claim in found}["Table 18"] == expected
 
 
 def test_the_network_gives_its_own_logits_from_a_kept_activation():
