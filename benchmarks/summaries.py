@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 Verdict = Literal["holds", "holds in part", "too close to tell", "does not hold", "not comparable"]
 
@@ -16,6 +17,12 @@ def spread(values: Iterable[float | None]) -> str | None:
     if not np.isfinite(found).all():
         return None
     return f"{found.mean():.3f} ± {found.std():.3f}" if len(found) > 1 else f"{found[0]:.3f}"
+
+
+def error_of_difference(a: ArrayLike, b: ArrayLike) -> float:
+    """The standard error of the difference between the means of two sets of unpaired seeds."""
+    found = (np.asarray(seeds) for seeds in (a, b))
+    return float(np.sqrt(sum(seeds.var() / max(len(seeds) - 1, 1) for seeds in found)))
 
 
 def gained(difference: float, error: float) -> bool | None:

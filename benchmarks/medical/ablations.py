@@ -9,7 +9,7 @@ from benchmarks.medical import comparison, grading, objectives, printed
 from benchmarks.medical.grading import ERRORS, Runs
 from benchmarks.medical.objectives import JOINT, NO_DEVIATION
 from benchmarks.runner import Claim, Run
-from benchmarks.summaries import gained, spread, verdict
+from benchmarks.summaries import error_of_difference, gained, spread, verdict
 from uq_jax.table import Table
 
 METHOD = (
@@ -97,7 +97,7 @@ def claims(figures: dict[str, Any]) -> list[Claim]:
             cut_beats(early, late, "epistemic")
         ),
         ("Table 15", "By the authors' count of errors, epistemic on skin is better early"): [
-            _perturbed(location["skin"], early, late)
+            _by_their_count(location["skin"], early, late)
         ],
         ("Table 4", "The deviation term helps epistemic find foreign images"): joint_beats(
             [NO_DEVIATION], "epistemic", sets
@@ -143,9 +143,7 @@ def pictures(figures: dict[str, Any]) -> dict[str, Any]:
             axis.errorbar(stages, found.mean(1), found.std(1), c=colour, marker="o", label=label)
             theirs = [printed.LOCATION[problem][stage][index] for stage in stages]
             axis.plot(stages, theirs, "x--", c=colour, label=f"{score}, as printed")
-            counted = [
-                grading.mean([r["perturbed"] for r in runs], score) for runs in cuts.values()
-            ]
+            counted = [grading.mean(_perturbed(runs), score) for runs in cuts.values()]
             axis.plot(stages, counted, "s:", c=colour, label=f"{score}, perturbed network")
         axis.set(xlabel="cut after", title=f"Finding errors on {_NAMES[problem]}")
     axes[0].set_ylabel("AUC")
@@ -162,8 +160,8 @@ def _location_table(problem: str, cuts: dict[str, Runs]) -> Table:
             score,
             *grading.cells(runs, score, ERRORS, range(3)),
             printed.LOCATION[problem][stage][index],
-            *grading.cells([run["perturbed"] for run in runs], score, ERRORS, [0]),
-            spread(run["perturbed"]["accuracy"] for run in runs),
+            *grading.cells(_perturbed(runs), score, ERRORS, [0]),
+            spread(run["accuracy"] for run in _perturbed(runs)),
         ]
         for index, score in enumerate(_SCORES)
         for stage, runs in cuts.items()
@@ -203,13 +201,17 @@ def _beats(
     variants: dict[str, Runs], first: str, second: str, score: str, what: str = ERRORS
 ) -> tuple[bool | None, str]:
     a, b = (np.array(grading.values(variants[name], score, what)) for name in (first, second))
-    error = np.sqrt((a.var() + b.var()) / max(len(a) - 1, 1))
+    error = error_of_difference(a, b)
     text = f"AUC of {score} on {what}: {a.mean():.3f} ({first}), {b.mean():.3f} ({second})"
     return gained(a.mean() - b.mean(), error), f"{text}, standard error {error:.3f}."
 
 
-def _perturbed(cuts: dict[str, Runs], early: str, late: str) -> tuple[bool | None, str]:
-    theirs = {cut: [run["perturbed"] for run in runs] for cut, runs in cuts.items()}
+def _perturbed(runs: Runs) -> Runs:
+    return [run["perturbed"] for run in runs]
+
+
+def _by_their_count(cuts: dict[str, Runs], early: str, late: str) -> tuple[bool | None, str]:
+    theirs = {cut: _perturbed(runs) for cut, runs in cuts.items()}
     outcome, text = _beats(theirs, early, late, "epistemic")
     ours, lowered = (np.mean([r["accuracy"] for r in each[early]]) for each in (cuts, theirs))
     return outcome, (

@@ -1,14 +1,13 @@
 """The verdicts on what the paper says of super-resolution in section 4.3 and its appendix."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from benchmarks.runner import Claim
-from benchmarks.summaries import gained, verdict
+from benchmarks.summaries import error_of_difference, gained, verdict
 from benchmarks.superres.study import NATURAL
 from benchmarks.superres.tables import KINDS, Seeds, by_map
 
@@ -36,10 +35,6 @@ def _mean(seeds: Seeds, tests: Sequence[str], metric: str = "Pearson L1") -> flo
     return float(np.mean([seed[test][metric] for seed in seeds for test in tests]))
 
 
-def _standard_error(seeds: Seeds, test: str, metric: str) -> float:
-    return float(np.std([seed[test][metric] for seed in seeds]) / max(len(seeds) - 1, 1) ** 0.5)
-
-
 def _beats_rivals(maps: dict[str, Seeds], fits: list[str], rivals: list[str], name: str) -> Claim:
     sign, digits = (1, 3) if name == "Pearson" else (-1, 4)
     cases, evidence = [], []
@@ -48,9 +43,8 @@ def _beats_rivals(maps: dict[str, Seeds], fits: list[str], rivals: list[str], na
         found = {label: _mean(seeds, [test], f"{name} L1") for label, seeds in maps.items()}
         best = rivals[np.argmax([sign * found[rival] for rival in rivals])]
         ours = {fit: found[f"aleatoric, {fit}"] for fit in fits}
-        both = (maps[label] for label in (f"aleatoric, {_PRESET}", best))
-        doubt = math.hypot(*(_standard_error(seeds, test, f"{name} L1") for seeds in both))
-        cases.append(gained(sign * (ours[_PRESET] - found[best]), doubt))
+        a, b = ([s[test][f"{name} L1"] for s in maps[m]] for m in (f"aleatoric, {_PRESET}", best))
+        cases.append(gained(sign * (ours[_PRESET] - found[best]), error_of_difference(a, b)))
         listed = (f"{k} {value:.{digits}f}" for k, value in (ours | {best: found[best]}).items())
         evidence.append(f"{test}: {', '.join(listed)}")
     claim = f"On natural images the aleatoric map has a better {name} than five rivals"
