@@ -1,1 +1,7 @@
-"""Experiments on a shared runner: `python -m benchmarks list`."""
+"""The studies that measure the library: `python -m benchmarks list` names them.
+
+A folder with an `experiment.py` is one study, and holds all that only it uses. No study imports
+another. What several share is in `data` (readers), `models` (networks and black boxes), `baselines`
+(rival methods) and `common` (the set-ups of related studies). `runner` runs a study, `results`
+holds the stored runs, and `docs` writes pages from them.
+"""

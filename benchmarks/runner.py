@@ -7,7 +7,6 @@ import importlib.metadata
 import importlib.util
 import json
 import os
-import pkgutil
 import platform
 import sys
 import time
@@ -18,7 +17,6 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
-from benchmarks import experiments
 from benchmarks.summaries import Verdict
 from uq_jax.table import Table
 
@@ -76,7 +74,7 @@ class Claim(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """A declaration, found as `EXPERIMENT` in a module of `benchmarks.experiments`.
+    """A declaration, found as `EXPERIMENT` in a study's `experiment.py`.
 
     Attributes:
         summary: One line, for `list`.
@@ -99,12 +97,12 @@ class Experiment:
 
 def names() -> list[str]:
     """The names of all experiments."""
-    return sorted(module.name for module in pkgutil.iter_modules(experiments.__path__))
+    return sorted(path.parent.name for path in Path(__file__).parent.glob("*/experiment.py"))
 
 
 def declared(name: str) -> Experiment:
     """The experiment called `name`."""
-    return importlib.import_module(f"{experiments.__name__}.{name}").EXPERIMENT
+    return importlib.import_module(f"benchmarks.{name}.experiment").EXPERIMENT
 
 
 def execute(

@@ -12,8 +12,8 @@ from scipy import linalg, optimize, special
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
-from benchmarks.data.classification import Problem
 from benchmarks.models.classifiers import Classifier
+from benchmarks.trust.classification.problems import Problem
 
 NEIGHBOURS = 1  # the strongest of 1, 3, 10 and 50 on the development problems
 DROPOUT_PASSES = 10

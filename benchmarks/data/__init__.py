@@ -1,4 +1,7 @@
-"""Where the benchmarks find their data. None of it ships with the project."""
+"""The data that several studies use, and where to find it. None of it ships with the project.
+
+`medical`, `regression` and `superres` read files, and `processes` simulates curves.
+"""
 
 from pathlib import Path
 

@@ -15,7 +15,7 @@ import optax
 from flax import serialization
 from jax.typing import ArrayLike
 
-from benchmarks.data.classification import Problem
+from benchmarks.trust.classification.problems import Problem
 
 ENSEMBLE_SEEDS = (0, 1, 2, 3, 4)
 

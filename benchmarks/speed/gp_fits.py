@@ -4,11 +4,11 @@ import functools
 import sys
 from typing import Any
 
+from benchmarks.common.timing.processes import call, repeated
+from benchmarks.common.timing.targets import Target, rounded
 from benchmarks.data import MissingDataError, locate
 from benchmarks.data.regression import UCI
 from benchmarks.runner import Run
-from benchmarks.speed.processes import call, repeated
-from benchmarks.speed.targets import Target, rounded
 from uq_jax.table import Table
 
 _ROWS = {"mean left over": 2000, "heavy tails": 4000, "gas": 2000, "parkinsons": 4500}
@@ -26,7 +26,9 @@ def _at_hand(run: Run, name: str) -> bool:
 def _one_table(run: Run, name: str) -> dict[str, Any]:
     file = run.cache.resolve() / "speed" / f"{name}.npz"
     file.parent.mkdir(exist_ok=True)
-    described = call("tables.write", name=name, rows=_ROWS[name], folder=run.data, file=file)
+    described = call(
+        "speed.workers.tables.write", name=name, rows=_ROWS[name], folder=run.data, file=file
+    )
     seeds = [0, 1] if run.quick else list(run.seeds)
     fits = functools.partial(repeated, run, table=file)
     figures = {key: described[key] for key in ("rows", "columns", "black box")}

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.common.superres.bench import NATURAL
 from benchmarks.runner import Claim
 from benchmarks.summaries import error_of_difference, gained, verdict
-from benchmarks.superres.study import NATURAL
 from benchmarks.superres.tables import KINDS, Seeds, by_map
 
 _PRESET = "paper preset"  # The verdicts are on it, and the defaults stand beside it.

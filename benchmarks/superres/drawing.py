@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.superres.study import Study
+from benchmarks.common.superres.bench import Study
 from uq_jax import metrics
 
 _PREFERRED = {"Set5": "img_003", "Set14": "img_014"}  # The butterfly and the zebra.

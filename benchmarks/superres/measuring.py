@@ -9,13 +9,15 @@ import jax
 import numpy as np
 
 import cupid_jax as cupid
-from benchmarks.baselines.superres import backbone
+from benchmarks.ablations import variants
+from benchmarks.common.superres import scores
+from benchmarks.common.superres.bench import AFTER, BEFORE, Study
 from benchmarks.models.generator import bicubic
 from benchmarks.runner import Run
 from benchmarks.summaries import timed
-from benchmarks.superres import drawing, methods, scores, variants
+from benchmarks.superres import drawing, methods
 from benchmarks.superres.methods import Maps, Method
-from benchmarks.superres.study import AFTER, BEFORE, Study
+from benchmarks.superres.rivals import backbone
 
 _SMALL_SETS = ("Set5", "Set14")  # The only ones in the paper's Tables 15 and 21 to 25.
 _apply = jax.jit(cupid.apply)

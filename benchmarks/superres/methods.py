@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 import cupid_jax as cupid
-from benchmarks.baselines import superres as rivals
+from benchmarks.ablations.variants import START
+from benchmarks.common.superres.bench import BEFORE, Study, deviation
 from benchmarks.models.generator import adam
-from benchmarks.superres.study import BEFORE, Study, deviation
-from benchmarks.superres.variants import START
+from benchmarks.superres import rivals
 from cupid_jax import model
 from cupid_jax.plugins import PaperPlugin
 from uq_jax import batches, metrics

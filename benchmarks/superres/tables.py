@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from benchmarks.common.superres.scores import METRICS
 from benchmarks.summaries import spread
 from benchmarks.superres import printed
-from benchmarks.superres.scores import METRICS
 from uq_jax.table import Table
 
 KINDS = ("aleatoric", "epistemic")

@@ -8,9 +8,9 @@ from scipy.spatial import distance
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.baselines import classification as rivals
-from benchmarks.data.classification import DEVELOPMENT, NEVER_TUNED, PROBLEMS, assemble
 from benchmarks.models import classifiers
 from benchmarks.models.classifiers import Recipe, train
+from benchmarks.trust.classification.problems import DEVELOPMENT, NEVER_TUNED, PROBLEMS, assemble
 
 RECIPE = Recipe(widths=(16,), epochs=20, learning_rate=1e-2)
 

@@ -12,9 +12,11 @@ from scipy import special
 
 import cupid_jax as cupid
 from benchmarks import runner
+from benchmarks.ablations import classification as ablations
+from benchmarks.ablations import objectives
 from benchmarks.baselines.heads import Answer
+from benchmarks.common.medical import comparison, grading
 from benchmarks.data import medical
-from benchmarks.medical import ablations, comparison, grading, objectives
 from uq_jax import metrics
 
 
@@ -121,7 +123,7 @@ def test_each_ablated_objective_is_the_loss_that_its_name_says():
 def test_a_variant_is_graded_on_the_frozen_and_on_the_perturbed_networks_errors():
     pytest.importorskip("huggingface_hub")
     pytest.importorskip("safetensors")
-    from benchmarks.medical import fits
+    from benchmarks.common.medical import fits
 
     m = np.random.default_rng(0).uniform(-0.9, -0.1, (90, 1, 1, 2)).astype(np.float32)
     head = lambda m: m.mean(axis=(1, 2)) * np.array([[1, -2]], np.float32)

@@ -43,6 +43,6 @@ def test_resnet_gives_the_logits_of_timm():
 
 
 def test_dinov2_gives_the_features_of_transformers():
-    from benchmarks.models import dinov2
+    from benchmarks.pretrained import dinov2
 
     check(dinov2.DinoV2().bind(dinov2.load()), "block_8", DINOV2)

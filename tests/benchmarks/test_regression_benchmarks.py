@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.baselines.regression import RIVALS, Residuals, gaussian
 from benchmarks.data import regression as data
-from benchmarks.trust import regression_tables
-from benchmarks.trust.regression_problems import score_forecast
+from benchmarks.trust.regression import tables as regression_tables
+from benchmarks.trust.regression.problems import score_forecast
+from benchmarks.trust.regression.rivals import RIVALS, Residuals, gaussian
 from uq_jax import metrics
 
 PACKAGES = {"CatBoost": "catboost", "NGBoost": "ngboost"}

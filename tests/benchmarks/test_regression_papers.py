@@ -11,14 +11,17 @@ from scipy.spatial.distance import cdist
 from benchmarks import runner
 from benchmarks.baselines import homoscedastic_gp, variance_networks
 from benchmarks.baselines.variance_networks import normal
+from benchmarks.common.regression import scoring
+from benchmarks.common.regression.methods import Bench, Outcome
+from benchmarks.common.regression.scoring import Losses
 from benchmarks.data import processes
 from benchmarks.data.regression import Rows
-from benchmarks.experiments import toy, uci
 from benchmarks.models.regressors import POINT, Recipe, train
-from benchmarks.regression import protocols, scoring, uci_tables
-from benchmarks.regression.methods import Bench, Outcome
-from benchmarks.regression.scoring import Losses
-from benchmarks.regression.uci_tables import DEFAULTS, METHODS, PAPER
+from benchmarks.toy import experiment as toy
+from benchmarks.uci import experiment as uci
+from benchmarks.uci import protocols
+from benchmarks.uci import tables as uci_tables
+from benchmarks.uci.tables import DEFAULTS, METHODS, PAPER
 from uq_jax import metrics
 
 RECIPE = Recipe((32, 32), epochs=50, learning_rate=1e-2, anneal=True)

@@ -11,10 +11,11 @@ from scipy.spatial.distance import cdist
 
 import hetgp_jax as hetgp
 from benchmarks import runner
-from benchmarks.speed import gp_steps, processes
-from benchmarks.speed.targets import Target
-from benchmarks.speed.workers import measuring, networks, products, racing, with_hetgp
-from benchmarks.speed.workers.simulated import known_noise
+from benchmarks.common.timing import measuring, processes
+from benchmarks.common.timing.simulated import known_noise
+from benchmarks.common.timing.targets import Target
+from benchmarks.speed import gp_steps
+from benchmarks.speed.workers import networks, products, racing, with_hetgp
 
 
 def test_the_true_density_is_that_of_the_noise():
@@ -91,14 +92,14 @@ def test_a_target_is_missed_on_its_wrong_side_or_without_a_figure():
 
 def test_a_worker_reports_its_own_peak_memory_and_not_its_parents():
     ballast = np.ones(10**8)
-    found = processes.call("products.steps", rows=8, columns=2, points=[2])
+    found = processes.call("speed.workers.products.steps", rows=8, columns=2, points=[2])
     assert 20 < found["peak MB"] < ballast.nbytes / 1e6 < measuring.peak_megabytes()
     assert found["versions"]["jax"] == jax.__version__
 
 
 def test_a_failed_worker_shows_its_error():
     with pytest.raises(RuntimeError, match="no attribute 'absent'"):
-        processes.call("measuring.absent")
+        processes.call("common.timing.measuring.absent")
 
 
 def test_an_environment_is_made_once_and_again_after_a_failed_install(tmp_path, monkeypatch):

@@ -11,12 +11,13 @@ from scipy import stats
 
 import cupid_jax as cupid
 from benchmarks import runner
-from benchmarks.baselines import superres as rivals
+from benchmarks.ablations import superres as ablations
+from benchmarks.ablations.variants import VARIANTS
+from benchmarks.common.superres import scores
 from benchmarks.data import MissingDataError
 from benchmarks.data import superres as images
 from benchmarks.models import generator
-from benchmarks.superres import ablations, claims, scores
-from benchmarks.superres.variants import VARIANTS
+from benchmarks.superres import claims, rivals
 
 pytestmark = pytest.mark.usefixtures("quick_compiler")
 RNG = np.random.default_rng

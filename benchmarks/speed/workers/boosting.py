@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from benchmarks.speed.workers.measuring import timed
+from benchmarks.common.timing.measuring import timed
 
 PATIENCE = 50
 

@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks.speed.workers.measuring import medians
+from benchmarks.common.timing.measuring import medians
 
 PACKAGES = ("jax", "numpy")
 _SCAN = 20

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from benchmarks.speed.workers.measuring import timed
-from benchmarks.speed.workers.simulated import known_noise
+from benchmarks.common.timing.measuring import timed
+from benchmarks.common.timing.simulated import known_noise
 
 VARIANCE, LENGTH, NOISE_LEVEL = 0.8, 2.0, -0.5
 JITTER = 3e-5 * VARIANCE

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 import cupid_jax as cupid
+from benchmarks.common.timing.measuring import compilations, medians, peak_megabytes, timed
 from benchmarks.models.resnet import ResNet18
 from benchmarks.speed.workers import networks
-from benchmarks.speed.workers.measuring import compilations, medians, peak_megabytes, timed
 from uq_jax import metrics
 from uq_jax.compiling import fusing_jit
 

@@ -9,8 +9,8 @@ import numpy as np
 import optax
 
 import hetgp_jax as hetgp
+from benchmarks.common.timing.measuring import compilations, timed
 from benchmarks.speed.workers import racing
-from benchmarks.speed.workers.measuring import compilations, timed
 from hetgp_jax import loop, model, presets
 from hetgp_jax.kernels import SquaredExponential
 from hetgp_jax.likelihoods import Gaussian

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchmarks.speed.workers.measuring import medians, timed
+from benchmarks.common.timing.measuring import medians, timed
 
 PACKAGES = ("torch",)
 _BATCH, _LAMBDA_1, _LAMBDA_2, _RATE = 4, 0.01, 0.009, 1e-5  # Table 11.

@@ -1,0 +1,115 @@
+"""The paper's plug-in and loss with one thing changed at a time, on the library's pure layer."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+import cupid_jax as cupid
+from benchmarks.common.superres.bench import AFTER, BEFORE, Study
+from benchmarks.data.superres import SCALE, Pair
+from benchmarks.models.generator import adam, leaky
+from cupid_jax.plugins.standard import to_positions
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """The defaults are those of the paper's Table 13."""
+
+    at: str = BEFORE
+    blocks: int = 4
+    lambda_1: float = 1e-4
+    lambda_2: float = 0.01
+    rebuilds: bool = True
+    perceptual: bool = False
+
+    def trained(self, maps: dict[str, Any]) -> dict[str, Any]:
+        """The maps of the branches that this variant trains."""
+        kept = {"aleatoric": self.lambda_2 > 0, "epistemic": self.rebuilds}
+        return {kind: found for kind, found in maps.items() if kept[kind]}
+
+
+# Short runs start from this log variance, near the generator's, or spend their steps reaching it.
+START = -6.0
+BASE = "as in the paper"
+VARIANTS = {
+    BASE: Variant(),
+    "after upsampling": Variant(at=AFTER),
+    "no deviation term": Variant(lambda_1=0.0),
+    "aleatoric branch alone": Variant(rebuilds=False),
+    "epistemic branch alone": Variant(lambda_2=0.0),
+    **{f"{blocks} blocks": Variant(blocks=blocks) for blocks in (3, 5, 6)},
+    "lambda_1 = 0.001": Variant(lambda_1=1e-3),
+    "lambda_1 = 0.00001": Variant(lambda_1=1e-5),
+    "perceptual term": Variant(perceptual=True),
+}
+
+
+class SharedTrunk(nn.Module):
+    """Both branches on one trunk of plain residual blocks, which is what the authors' code has."""
+
+    width: int
+    blocks: int
+    upscale: int
+    rebuilds: bool
+
+    @nn.compact
+    def __call__(self, m: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def conv(h: jax.Array) -> jax.Array:
+            return nn.Conv(self.width, (3, 3))(h)
+
+        hidden = nn.Dense(self.width)(m)
+        for _ in range(self.blocks):
+            hidden += 0.2 * conv(leaky(conv(hidden)))
+        head = nn.Dense(3 * self.upscale**2, kernel_init=nn.initializers.zeros)
+        log_variance = START + head(leaky(conv(hidden)))
+        log_variance = to_positions(log_variance, (self.upscale, self.upscale))
+        if not self.rebuilds:
+            return m, log_variance
+        return nn.Dense(m.shape[-1])(leaky(nn.Dense(2 * self.width)(hidden))), log_variance
+
+
+def perceptual_distance(variables: Any, a: jax.Array, b: jax.Array) -> jax.Array:
+    """LPIPS's form, without its learned weights, on a ResNet-18's stem and first stage."""
+    from benchmarks.models import pretrained, resnet
+
+    def features(images: jax.Array) -> list[jax.Array]:
+        found = [pretrained.normalise(255 * images)]
+        for name, layer in (("stem", resnet.Stem()), ("stage1", resnet.Stage(64))):
+            own = {kind: layers[name] for kind, layers in variables.items()}
+            found.append(layer.apply(own, found[-1]))  # type: ignore[arg-type]
+        return [h * jax.lax.rsqrt((h**2).sum(axis=-1, keepdims=True) + 1e-6) for h in found[1:]]
+
+    pairs = zip(features(a), features(b), strict=True)
+    return jnp.stack([((p - q) ** 2).sum(axis=-1).mean() for p, q in pairs]).mean()
+
+
+def _perceptual_term(variables: Any, forward: cupid.Forward, y: jax.Array) -> jax.Array:
+    """Eq. 38's last term, between the perturbed output and the target."""
+    return perceptual_distance(variables, forward.perturbed[:, 0], y)
+
+
+def start(
+    variant: Variant, study: Study, parts: cupid.Split, batch: Pair, seed: int
+) -> cupid.State:
+    """The state before training, for `parts` cut where the variant asks."""
+    extra_loss = None
+    if variant.perceptual:
+        from benchmarks.models import resnet
+
+        extra_loss = jax.tree_util.Partial(_perceptual_term, resnet.load())
+    width, upscale = 64 if study.run.full else 16, SCALE if variant.at == BEFORE else 1
+    state = cupid.init(
+        jax.random.key(seed),
+        parts,
+        *batch,
+        task="regression",
+        preset="paper",
+        plugin=SharedTrunk(width, variant.blocks, upscale, variant.rebuilds),
+        optimizer=adam(study.size.ablation),
+        extra_loss=extra_loss,
+    )
+    params = state.params.replace(lambda_1=variant.lambda_1, lambda_2=variant.lambda_2)
+    return dataclasses.replace(state, params=params)

@@ -1,0 +1,56 @@
+"""`novelty` and `risk` with parts left out, from the pieces of one fit."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import logsumexp
+
+import cupid_jax as cupid
+from benchmarks.trust.classification.problems import Problem
+from cupid_jax import encoding, model, novelty, risk
+from uq_jax import batches
+
+
+def scores(fitted: cupid.Fitted, problem: Problem, x: np.ndarray) -> dict[str, np.ndarray]:
+    """Each variant's score at `x`."""
+    held, labels = problem.calibration
+    pieces = batches.map_rows(lambda x: _pieces(fitted, x), np.concatenate([held, x]), 256)
+    distances, doubt, logits, aleatoric, deviation = pieces
+    calibration = slice(len(held))
+    centre, spread = novelty.usual(np.log(deviation[calibration]))
+    deviation = (np.log(deviation) - centre) / spread
+    novelties, every = logsumexp(distances, axis=1), np.c_[distances, deviation]
+    distances = np.delete(distances, 1, axis=1) if fitted._pooling.images else distances
+    # The columns are the input, the earlier layers, the cut, the cut at unit length, Mahalanobis.
+    found = {
+        "novelty: the plug-in's |m' - m| alone": deviation,
+        "novelty: neighbours at the cut": logsumexp(distances[:, -3:-1], axis=1),
+        "novelty: and at earlier layers": logsumexp(distances[:, 1:-1], axis=1),
+        "novelty: and at the input": logsumexp(distances[:, :-1], axis=1),
+        "novelty: and Mahalanobis": logsumexp(distances, axis=1),
+        "novelty: and an image's texture (the default)": novelties,
+        "novelty: and the plug-in's |m' - m|": logsumexp(every, axis=1),
+    }
+    wrong = logits[calibration].argmax(axis=1) != labels
+    for name, used, foreign in (
+        ("risk: the logits alone", (1, 1, 0, 0), False),
+        ("risk: and the aleatoric score", (1, 1, 0, 1), False),
+        ("risk: and the neighbours' classes", (1, 1, 1, 1), False),
+        ("risk: and novelty", (1, 1, 1, 1), True),
+    ):
+        evidence, half = risk.evidence(logits, doubt, aleatoric) * used, slice(0, len(held), 2)
+        weights = risk.fit(evidence[half], novelties[half] if foreign else None, wrong[half])
+        found[name] = risk.chance(weights, evidence, novelties)
+    return {name: score[len(held) :] for name, score in found.items()}
+
+
+@jax.jit
+def _pieces(fitted: cupid.Fitted, x: jax.Array) -> tuple[Any, ...]:
+    params = fitted.params
+    features, views, logits = encoding.encode(params.layout, fitted._pooling, fitted.parts, x, None)
+    result = model.forward(params, fitted.parts, features)
+    moved = jnp.abs(result.reconstruction.mean(axis=1) - result.activation) / params.scales.spread
+    distances, doubt = novelty.standard_distances(fitted._bank, views, logits.argmax(axis=1))
+    return distances, doubt, logits, model.scores(params, result).aleatoric, moved.mean(axis=1)
