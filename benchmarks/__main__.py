@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import docs, runner
+from benchmarks import catalogue, docs, runner
 from benchmarks.data import MissingDataError
 
 
@@ -15,7 +15,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("list", help="name the experiments")
     commands.add_parser("docs", help="write the docs' results and claims from the stored runs")
     run = commands.add_parser("run", help="run an experiment; a stopped run resumes")
-    run.add_argument("name", choices=runner.names())
+    run.add_argument("name", choices=catalogue.names())
     size = run.add_mutually_exclusive_group()
     size.add_argument("--quick", action="store_true", help="the small form, of about a minute")
     size.add_argument("--full", action="store_true", help="the paper's sizes, for a GPU")
@@ -49,13 +49,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
     if args.command == "list":
-        for name in runner.names():
-            print(f"{name:<12}{runner.declared(name).summary}")
+        for name in catalogue.names():
+            print(f"{name:<12}{catalogue.declared(name).summary}")
         return
     if args.command == "docs":
         docs.write()
         return
-    experiment = runner.declared(args.name)
+    experiment = catalogue.declared(args.name)
     if unknown := set(args.part) - set(experiment.parts):
         parser.error(f"{args.name} has the parts {list(experiment.parts)}, not {min(unknown)!r}")
     out = args.out or runner.RESULTS / ("quick" if args.quick else "full" if args.full else "")

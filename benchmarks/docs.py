@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from benchmarks import runner
+from benchmarks import catalogue, runner
 from uq_jax.table import Table
 
 DOCS = runner.RESULTS.parents[1] / "docs"
@@ -19,7 +19,7 @@ def write() -> None:
     for picture in _pictures(runner.RESULTS):  # Some need more than the figures to be drawn.
         shutil.copy(picture, folder)
     for name, stored in _stored().items():
-        runner.draw(name, runner.declared(name), stored["figures"], folder)
+        runner.draw(name, catalogue.declared(name), stored["figures"], folder)
     for path, text in pages().items():
         (DOCS / path).write_text(text, encoding="utf-8")
 
@@ -31,19 +31,19 @@ def pages() -> dict[str, str]:
     blocks["results/index.md"] = [
         "# Results",
         _WRITTEN.format("these pages") + " [Benchmarks](../benchmarks.md) says how to run them.",
-        "\n".join(f"- [{name}]({name}.md): {runner.declared(name).summary}" for name in runs),
+        "\n".join(f"- [{name}]({name}.md): {catalogue.declared(name).summary}" for name in runs),
     ]
     blocks["claims.md"] = _claims(runs)
     return {path: "\n\n".join(page) + "\n" for path, page in blocks.items()}
 
 
 def _stored() -> dict[str, Any]:
-    paths = (runner.RESULTS / f"{name}.json" for name in runner.names())
+    paths = (runner.RESULTS / f"{name}.json" for name in catalogue.names())
     return {path.stem: json.loads(path.read_bytes()) for path in paths if path.exists()}
 
 
 def _result(name: str, stored: dict[str, Any]) -> list[str]:
-    experiment, hardware = runner.declared(name), stored["hardware"]
+    experiment, hardware = catalogue.declared(name), stored["hardware"]
     blocks = [
         f"# {name}",
         f"{experiment.summary} {experiment.method}".strip(),
@@ -68,7 +68,7 @@ def _claims(runs: dict[str, Any]) -> list[str]:
         "paper did, its verdict is about that run, and its page says what differs. Verdicts "
         "are on the papers' own settings, with our defaults beside them as evidence.",
     ]
-    claims = {name: runner.declared(name).claims(runs[name]["figures"]) for name in runs}
+    claims = {name: catalogue.declared(name).claims(runs[name]["figures"]) for name in runs}
     for paper in ("CUPID", "HetGP"):
         blocks.append(f"## {paper}")
         for name, found in claims.items():

@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime
-import importlib
 import importlib.metadata
 import importlib.util
 import json
@@ -93,16 +92,6 @@ class Experiment:
     method: str = ""
     pictures: Callable[[dict[str, Any]], Mapping[str, Any]] = lambda figures: {}
     claims: Callable[[dict[str, Any]], list[Claim]] = lambda figures: []
-
-
-def names() -> list[str]:
-    """The names of all experiments."""
-    return sorted(path.parent.name for path in Path(__file__).parent.glob("*/experiment.py"))
-
-
-def declared(name: str) -> Experiment:
-    """The experiment called `name`."""
-    return importlib.import_module(f"benchmarks.{name}.experiment").EXPERIMENT
 
 
 def execute(

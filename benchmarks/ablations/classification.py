@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.ablations import objectives
+from benchmarks.ablations import objectives, printed
 from benchmarks.ablations.objectives import JOINT, NO_DEVIATION
-from benchmarks.common.medical import comparison, grading, printed
+from benchmarks.common.medical import comparison, grading
 from benchmarks.common.medical.grading import ERRORS, Runs
 from benchmarks.runner import Claim, Run
 from benchmarks.summaries import error_of_difference, gained, spread, verdict

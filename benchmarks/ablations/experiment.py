@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.ablations import classification, superres
+from benchmarks.ablations import classification, superres, variants
 from benchmarks.runner import Experiment
-from benchmarks.superres import measuring
 
 _PARTS = {"classification": classification, "superres": superres}
 
@@ -17,7 +16,7 @@ def _each(function: str, figures: dict[str, Any]) -> Iterator[Any]:
 
 EXPERIMENT = Experiment(
     summary="CUPID's ablations: location, deviation term, joint training, depth and lambda_1.",
-    parts={"classification": classification.measure, "superres": measuring.ablations},
+    parts={"classification": classification.measure, "superres": variants.measure},
     tables=lambda figures: [table for found in _each("tables", figures) for table in found],
     claims=lambda figures: [claim for found in _each("claims", figures) for claim in found],
     pictures=lambda figures: {

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.ablations import printed
 from benchmarks.ablations.variants import BASE
+from benchmarks.common.superres.cells import Seeds, cells, headings
+from benchmarks.common.superres.maps import KINDS
 from benchmarks.common.superres.scores import METRICS
 from benchmarks.runner import Claim
 from benchmarks.summaries import gained, verdict
-from benchmarks.superres import printed
-from benchmarks.superres.tables import KINDS, Seeds, cells, headings
 from uq_jax.table import Table
 
 METHOD = (
@@ -37,7 +38,7 @@ def tables(figures: dict[str, Any]) -> list[Table]:
     for kind in KINDS:
         rows = []
         for name, seeds in _of(figures, kind).items():
-            theirs = printed.ABLATIONS.get(name, {}).get(kind, (None, None))
+            theirs = printed.SUPERRES.get(name, {}).get(kind, (None, None))
             pairs = zip(tests, theirs, strict=False)
             lost = _diverged(figures, name)
             ours = {t: [lost, None, None] if lost else cells(seeds, t, metrics) for t in tests}

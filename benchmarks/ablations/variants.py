@@ -1,6 +1,8 @@
 """The paper's plug-in and loss with one thing changed at a time, on the library's pure layer."""
 
 import dataclasses
+import itertools
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -8,10 +10,15 @@ import jax
 import jax.numpy as jnp
 
 import cupid_jax as cupid
-from benchmarks.common.superres.bench import AFTER, BEFORE, Study
+from benchmarks.common.superres import scores
+from benchmarks.common.superres.bench import AFTER, BEFORE, SMALL_SETS, Bench
+from benchmarks.common.superres.maps import START, backbone, cupid_maps
 from benchmarks.data.superres import SCALE, Pair
 from benchmarks.models.generator import adam, leaky
+from benchmarks.runner import Run
 from cupid_jax.plugins.standard import to_positions
+
+_apply = jax.jit(cupid.apply)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,8 +38,6 @@ class Variant:
         return {kind: found for kind, found in maps.items() if kept[kind]}
 
 
-# Short runs start from this log variance, near the generator's, or spend their steps reaching it.
-START = -6.0
 BASE = "as in the paper"
 VARIANTS = {
     BASE: Variant(),
@@ -92,7 +97,7 @@ def _perceptual_term(variables: Any, forward: cupid.Forward, y: jax.Array) -> ja
 
 
 def start(
-    variant: Variant, study: Study, parts: cupid.Split, batch: Pair, seed: int
+    variant: Variant, bench: Bench, parts: cupid.Split, batch: Pair, seed: int
 ) -> cupid.State:
     """The state before training, for `parts` cut where the variant asks."""
     extra_loss = None
@@ -100,7 +105,7 @@ def start(
         from benchmarks.models import resnet
 
         extra_loss = jax.tree_util.Partial(_perceptual_term, resnet.load())
-    width, upscale = 64 if study.run.full else 16, SCALE if variant.at == BEFORE else 1
+    width, upscale = 64 if bench.run.full else 16, SCALE if variant.at == BEFORE else 1
     state = cupid.init(
         jax.random.key(seed),
         parts,
@@ -108,8 +113,45 @@ def start(
         task="regression",
         preset="paper",
         plugin=SharedTrunk(width, variant.blocks, upscale, variant.rebuilds),
-        optimizer=adam(study.size.ablation),
+        optimizer=adam(bench.size.ablation),
         extra_loss=extra_loss,
     )
     params = state.params.replace(lambda_1=variant.lambda_1, lambda_2=variant.lambda_2)
     return dataclasses.replace(state, params=params)
+
+
+def measure(run: Run) -> dict[str, Any]:
+    """For each variant and seed, the scores of both maps."""
+    bench = Bench(run)
+    found: dict[str, Any] = {}
+    for at in (BEFORE, AFTER):
+        together = partial(_variants_at, bench, at, bench.split(at))
+        seeds = [run.step(f"{at}, seed {seed}", partial(together, seed)) for seed in run.seeds]
+        found |= {name: [seed[name] for seed in seeds] for name in seeds[0]}
+    return {name: found[name] for name in VARIANTS if name in found}
+
+
+def _variants_at(bench: Bench, at: str, parts: cupid.Split, seed: int) -> dict[str, Any]:
+    """Train the variants at one layer side by side, so that they share each run of the backbone."""
+    chosen = {name: variant for name, variant in VARIANTS.items() if variant.at == at}
+    if bench.run.quick:
+        chosen = dict(itertools.islice(chosen.items(), 3))
+    schedule = bench.size.ablation
+    stream = bench.batches(schedule, seed)
+    first = next(stream)
+    states = {name: start(v, bench, parts, first, seed) for name, v in chosen.items()}
+    for small, large in itertools.islice(stream, schedule.steps):
+        features = backbone(parts, small)
+        for name, state in states.items():
+            states[name], _ = jax.block_until_ready(cupid.train_step(state, parts, features, large))
+
+    found: dict[str, Any] = {name: {} for name in chosen}
+    for test in filter(SMALL_SETS.__contains__, bench.tests):
+        encoded = {title: backbone(parts, pair.small) for title, pair in bench.tests[test].items()}
+        for name, variant in chosen.items():
+            maps = {
+                title: variant.trained(cupid_maps(_apply(states[name].params, parts, each)))
+                for title, each in encoded.items()
+            }
+            found[name][test] = scores.over_images(bench.residuals[test], maps, ranks=False)
+    return found

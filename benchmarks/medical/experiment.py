@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common.medical import comparison, grading, printed
+from benchmarks.common.medical import comparison, grading
 from benchmarks.common.medical.comparison import DEFAULT_CUT, PAPERS_CUT, PRESET
 from benchmarks.common.medical.grading import ERROR_METRICS, ERRORS
+from benchmarks.medical import printed
 from benchmarks.runner import Claim, Experiment, Run
 from benchmarks.summaries import spread, verdict
 from uq_jax.table import Table

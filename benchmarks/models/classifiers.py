@@ -1,7 +1,6 @@
 """Plain classifiers with dropout, trained once and kept on disk."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,10 +13,6 @@ import numpy as np
 import optax
 from flax import serialization
 from jax.typing import ArrayLike
-
-from benchmarks.trust.classification.problems import Problem
-
-ENSEMBLE_SEEDS = (0, 1, 2, 3, 4)
 
 TrainState = tuple[Any, optax.OptState]
 
@@ -34,19 +29,6 @@ class Recipe:
     batch_size: int = 64
     learning_rate: float = 3e-3
     weight_decay: float = 1e-2
-
-
-RECIPES = {
-    "covertype": Recipe((128, 128, 128), dropout=0.05, epochs=25, batch_size=256),
-    "fashion": Recipe((128,), channels=(16, 32), dropout=0.3, epochs=10),
-    "digits": Recipe(dropout=0.2, epochs=100),
-    "letter": Recipe(epochs=60, batch_size=128),
-    "dna": Recipe(dropout=0.3, epochs=20, learning_rate=1e-3),
-    "satellite": Recipe(epochs=80),
-    "ham10000": Recipe((128,), channels=(16, 32), dropout=0.3, epochs=15, learning_rate=2e-3),
-    "binary_fashion": Recipe(dropout=0.3, epochs=20, learning_rate=1e-3),
-    "vehicle": Recipe(epochs=100, batch_size=32),
-}
 
 
 class Stage(nn.Module):
@@ -120,13 +102,6 @@ class Classifier:
 
     def _apply(self, x: ArrayLike, **options: Any) -> Any:
         return self.network.apply({"params": self.params}, jnp.asarray(x), **options)
-
-
-def networks(
-    name: str, problem: Problem, cache: Path, seeds: Sequence[int] = ENSEMBLE_SEEDS
-) -> list[Classifier]:
-    """The networks of a named problem, one for each seed."""
-    return [train(RECIPES[name], *problem.train, seed=seed, cache=cache) for seed in seeds]
 
 
 def train(

@@ -3,9 +3,10 @@
 from functools import partial
 from typing import Any
 
-from benchmarks.common.medical import comparison, grading, printed
+from benchmarks.common.medical import comparison, grading
 from benchmarks.common.medical.comparison import DEFAULT_CUT, PAPERS_CUT, PRESET
 from benchmarks.common.medical.grading import FOREIGN_METRICS
+from benchmarks.ood import printed
 from benchmarks.runner import Claim, Experiment, Run
 from benchmarks.summaries import verdict
 from uq_jax.table import Table

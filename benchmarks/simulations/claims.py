@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common.regression.scoring import mean
+from benchmarks.common.regression.methods import DEFAULTS
+from benchmarks.common.regression.scoring import Records, mean, means
 from benchmarks.runner import Claim
 from benchmarks.simulations.pictures import MODEL, RAW
 from benchmarks.summaries import verdict
-from benchmarks.uci.tables import DEFAULTS, Records, means
 
 _NETWORK, _EVIDENTIAL = "mean-and-variance network", "evidential network"
 _NO_BOX = "none: raw targets"

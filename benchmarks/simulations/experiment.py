@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common.regression import curves, scoring
-from benchmarks.common.regression.methods import Bench, Residuals, timed
+from benchmarks.common.regression.methods import DEFAULTS, PAPER, Bench, Residuals, timed
 from benchmarks.data import processes
 from benchmarks.data.processes import Sample
 from benchmarks.models import black_boxes
 from benchmarks.models.regressors import Recipe
 from benchmarks.runner import Experiment, Run
-from benchmarks.simulations import claims as simulation_claims
-from benchmarks.simulations import pictures as simulation_pictures
+from benchmarks.simulations import claims, pictures
 from benchmarks.simulations.pictures import CURVES, MODEL, RAW, ROWS
-from benchmarks.uci.tables import DEFAULTS, PAPER
 from uq_jax.table import Table
 
 _RECIPE = Recipe((100, 100, 100), min_steps=3000, learning_rate=3e-3, anneal=True, held_back=0.15)
@@ -147,6 +145,6 @@ EXPERIMENT = Experiment(
     },
     tables=_tables,
     method=METHOD,
-    pictures=simulation_pictures.pictures,
-    claims=simulation_claims.claims,
+    pictures=pictures.pictures,
+    claims=claims.claims,
 )

@@ -4,11 +4,12 @@ import functools
 import sys
 from typing import Any
 
-from benchmarks.common.timing.processes import call, repeated
+from benchmarks.common.timing.processes import call
 from benchmarks.common.timing.targets import Target, rounded
 from benchmarks.data import MissingDataError, locate
 from benchmarks.data.regression import UCI
 from benchmarks.runner import Run
+from benchmarks.speed.environments import repeated
 from uq_jax.table import Table
 
 _ROWS = {"mean left over": 2000, "heavy tails": 4000, "gas": 2000, "parkinsons": 4500}

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from benchmarks.common.timing.processes import repeated
 from benchmarks.common.timing.targets import Target, rounded
 from benchmarks.runner import Run
+from benchmarks.speed.environments import repeated
 from uq_jax.table import Table
 
 _EPOCHS, _BATCH = 15, 4  # Table 11.

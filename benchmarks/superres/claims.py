@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common.superres.bench import NATURAL
+from benchmarks.common.superres.cells import Seeds
+from benchmarks.common.superres.maps import KINDS
 from benchmarks.runner import Claim
 from benchmarks.summaries import error_of_difference, gained, verdict
-from benchmarks.superres.tables import KINDS, Seeds, by_map
+from benchmarks.superres.tables import by_map
 
 _PRESET = "paper preset"  # The verdicts are on it, and the defaults stand beside it.
 _SAMPLERS = ("in-noise", "med-noise", "med-dropout")

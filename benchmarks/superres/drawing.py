@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common.superres.bench import Study
+from benchmarks.common.superres.bench import Bench
 from uq_jax import metrics
 
 _PREFERRED = {"Set5": "img_003", "Set14": "img_014"}  # The butterfly and the zebra.
@@ -16,7 +16,7 @@ def shown(name: str, titles: Collection[str]) -> str:
     return _PREFERRED[name] if _PREFERRED.get(name) in titles else min(titles)
 
 
-def maps(study: Study, ours: dict[str, Any], rivals: dict[str, Any]) -> Any:
+def maps(bench: Bench, ours: dict[str, Any], rivals: dict[str, Any]) -> Any:
     """A column for each test set. `ours` and each of `rivals` hold maps by set and by kind."""
     from matplotlib.figure import Figure
 
@@ -24,8 +24,8 @@ def maps(study: Study, ours: dict[str, Any], rivals: dict[str, Any]) -> Any:
     figure = Figure((1.9 * len(ours) + 0.4, 1.9 * rows), dpi=72, layout="constrained")
     grid = figure.subplots(rows, len(ours), squeeze=False)
     for column, name in zip(grid.T, ours, strict=True):
-        title = shown(name, study.tests[name])
-        target, residual = study.tests[name][title].large[0], study.residuals[name][title]
+        title = shown(name, bench.tests[name])
+        target, residual = bench.tests[name][title].large[0], bench.residuals[name][title]
         error = np.abs(residual).mean(axis=-1)
         panels = {"L1 error": error, "L2 error": (residual**2).mean(axis=-1)}
         panels["|m' - m|"] = ours[name]["moved"]

@@ -9,15 +9,14 @@ import jax
 import numpy as np
 
 import cupid_jax as cupid
-from benchmarks.ablations.variants import START
-from benchmarks.common.superres.bench import BEFORE, Study, deviation
+from benchmarks.common.superres.bench import BEFORE, Bench
+from benchmarks.common.superres.maps import START, Maps, cupid_maps, deviation
 from benchmarks.models.generator import adam
 from benchmarks.superres import rivals
 from cupid_jax import model
 from cupid_jax.plugins import PaperPlugin
 from uq_jax import batches, metrics
 
-Maps = dict[str, np.ndarray]
 _FIRST_LAYER = "trunk/Conv_0"
 # The CUPID paper's settings are noise of 0.005% and dropout of 0.3, at a layer it does not name.
 _NOISE, _RATES = (5e-5, 0.02, 0.2), (0.02, 0.3)
@@ -50,21 +49,13 @@ class _ShortRun(PaperPlugin):
         return rebuilt, START + 0.1 * log_variance
 
 
-def cupid_maps(scores: Any) -> Maps:
-    """Both of CUPID's maps for one image, in the units of the pixels."""
-    return {
-        "aleatoric": deviation(scores.aleatoric),
-        "epistemic": np.asarray(scores.epistemic[0]).mean(axis=-1),
-    }
-
-
-def ours(study: Study, seed: int, **options: Any) -> Method:
+def ours(bench: Bench, seed: int, **options: Any) -> Method:
     """CUPID before the upsampling, with the library's defaults apart from `options`."""
-    training, held = study.patches(seed)
-    if study.run.quick:
+    training, held = bench.patches(seed)
+    if bench.run.quick:
         options = {"max_steps": 50, "bank_size": 0} | options
     fitted = cupid.fit(
-        study.split(BEFORE),
+        bench.split(BEFORE),
         *training,
         task="regression",
         validation=tuple(held),
@@ -83,13 +74,13 @@ def _moved(params: cupid.Params, parts: cupid.Split, x: np.ndarray) -> jax.Array
     return abs(result.reconstruction[0] - result.activation).mean(axis=(0, -1))
 
 
-def paper(study: Study, seed: int) -> Method:
+def paper(bench: Bench, seed: int) -> Method:
     """`preset="paper"`. Below the paper's sizes it has one RRDB, and few, larger steps."""
-    if study.run.full:
-        return ours(study, seed, preset="paper")
-    schedule = study.size.paper
+    if bench.run.full:
+        return ours(bench, seed, preset="paper")
+    schedule = bench.size.paper
     return ours(
-        study,
+        bench,
         seed,
         preset="paper",
         plugin=_ShortRun(outputs=(3,), upscale=(4, 4), blocks=1),
@@ -100,34 +91,34 @@ def paper(study: Study, seed: int) -> Method:
     )
 
 
-def bayescap(study: Study, seed: int) -> Method:
+def bayescap(bench: Bench, seed: int) -> Method:
     """BayesCap, trained on the patches that CUPID gets."""
-    (small, large), schedule = study.patches(seed)[0], study.size.bayescap
-    outputs, rng = batches.map_rows(study.model, small, 8), np.random.default_rng(seed)
+    (small, large), schedule = bench.patches(seed)[0], bench.size.bayescap
+    outputs, rng = batches.map_rows(bench.model, small, 8), np.random.default_rng(seed)
     draws = (rng.integers(len(small), size=schedule.batch_size) for _ in itertools.count())
     stream = ((outputs[rows], large[rows]) for rows in draws)
-    cap = rivals.BayesCap(study.size.generator.width, blocks=16 if study.run.full else 3)
+    cap = rivals.BayesCap(bench.size.generator.width, blocks=16 if bench.run.full else 3)
     variables = rivals.train_bayescap(cap, stream, schedule, jax.random.key(seed))
-    return _from_variance(lambda x: rivals.bayescap_variance(cap, variables, study.model(x)))
+    return _from_variance(lambda x: rivals.bayescap_variance(cap, variables, bench.model(x)))
 
 
-def rotation(study: Study, seed: int) -> Method:
+def rotation(bench: Bench, seed: int) -> Method:
     """It draws nothing, so every seed gives the same."""
-    return _from_variance(partial(rivals.rotation_variance, study.model))
+    return _from_variance(partial(rivals.rotation_variance, bench.model))
 
 
-def perturbation(name: str, study: Study, seed: int) -> Method:
+def perturbation(name: str, bench: Bench, seed: int) -> Method:
     """One of `PERTURBATIONS`, at the layer and strength that do best on the held-out images."""
     perturb, places, strengths = PERTURBATIONS[name]
-    settings = list(itertools.product(places, strengths))[: 1 if study.run.quick else None]
+    settings = list(itertools.product(places, strengths))[: 1 if bench.run.quick else None]
 
     def method(at: str, strength: float, seed: int) -> Method:
-        variance = partial(rivals.perturbed_variance, perturb, study.split(at), strength)
+        variance = partial(rivals.perturbed_variance, perturb, bench.split(at), strength)
         drawn = _from_variance(lambda x: variance(x, jax.random.key(seed)))
         return drawn._replace(setting=f"{strength:g} at {at}")
 
-    found = study.kept(
-        f"{name}-settings", settings, lambda: [_held_out(study, method(*s, 0)) for s in settings]
+    found = bench.kept(
+        f"{name}-settings", settings, lambda: [_held_out(bench, method(*s, 0)) for s in settings]
     )
     return method(*settings[np.argmax(found)], seed)
 
@@ -136,17 +127,17 @@ def _from_variance(variance: Callable[[np.ndarray], Any]) -> Method:
     return Method(lambda x: {"variance": deviation(variance(x))})
 
 
-def _held_out(study: Study, method: Method) -> float:
+def _held_out(bench: Bench, method: Method) -> float:
     found = [
-        metrics.pearson(np.abs(study.model(x) - y)[0].mean(axis=-1), method.maps(x)["variance"])
-        for x, y in study.validation
+        metrics.pearson(np.abs(bench.model(x) - y)[0].mean(axis=-1), method.maps(x)["variance"])
+        for x, y in bench.validation
     ]
     return float(np.mean(found))
 
 
-RIVALS: dict[str, Callable[[Study, int], Method]] = {
+RIVALS: dict[str, Callable[[Bench, int], Method]] = {
     "BayesCap": bayescap,
     "in-rotate": rotation,
     **{name: partial(perturbation, name) for name in PERTURBATIONS},
 }
-OURS: dict[str, Callable[[Study, int], Method]] = {"defaults": ours, "paper preset": paper}
+OURS: dict[str, Callable[[Bench, int], Method]] = {"defaults": ours, "paper preset": paper}

@@ -65,15 +65,3 @@ TABLE_27 = {
     "med-noise": (None, 2.47),
     "med-dropout": (None, 2.28),
 }
-
-# Pearson in Tables 15 and 21 to 23, by our name for the variant.
-ABLATIONS = {
-    "as in the paper": {"aleatoric": (0.528, 0.527), "epistemic": (0.416, 0.449)},
-    "after upsampling": {"aleatoric": (0.560, 0.569), "epistemic": (0.258, 0.327)},
-    "3 blocks": {"aleatoric": (0.525, 0.527), "epistemic": (0.416, 0.428)},
-    "5 blocks": {"aleatoric": (0.527, 0.527), "epistemic": (0.420, 0.455)},
-    "6 blocks": {"aleatoric": (0.528, 0.524), "epistemic": (0.421, 0.459)},
-    "lambda_1 = 0.001": {"aleatoric": (0.527, 0.528), "epistemic": (0.423, 0.455)},
-    "lambda_1 = 0.00001": {"aleatoric": (0.529, 0.529), "epistemic": (0.421, 0.455)},
-    "perceptual term": {"aleatoric": (0.512, 0.518), "epistemic": (0.389, 0.399)},
-}

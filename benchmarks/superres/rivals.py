@@ -16,6 +16,7 @@ import numpy as np
 from jax.scipy.special import gammaln
 
 import cupid_jax as cupid
+from benchmarks.common.superres.maps import backbone
 from benchmarks.data.superres import SCALE
 from benchmarks.models.generator import Schedule, leaky, minimise
 from cupid_jax.plugins.standard import to_positions
@@ -53,12 +54,6 @@ def perturbed_variance(
     keys = jax.random.split(key, PASSES)
     outputs = [_perturbed_pass(perturb, parts, strength, features, each) for each in keys]
     return np.var(outputs, axis=0, ddof=1)
-
-
-@jax.jit
-def backbone(parts: cupid.Split, x: Any) -> cupid.Features:
-    """`parts.backbone`, compiled."""
-    return parts.backbone(x)
 
 
 @jax.jit(static_argnums=0)

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from benchmarks.common.superres.cells import Seeds, cells, headings
+from benchmarks.common.superres.maps import KINDS
 from benchmarks.common.superres.scores import METRICS
-from benchmarks.summaries import spread
 from benchmarks.superres import printed
 from uq_jax.table import Table
-
-KINDS = ("aleatoric", "epistemic")
-Seeds = list[dict[str, dict[str, float]]]  # For each seed, by test set and by metric.
 
 
 def by_map(figures: dict[str, Any]) -> dict[str, Seeds]:
@@ -23,16 +21,6 @@ def by_map(figures: dict[str, Any]) -> dict[str, Seeds]:
     return found | {name: of(seeds, "variance") for name, seeds in rivals.items()}
 
 
-def cells(seeds: Seeds, test: str, metrics: Sequence[str]) -> list[str | None]:
-    """The mean and deviation of each metric, on the scale that `headings` gives."""
-    return [spread(_factor(name) * seed[test][name] for seed in seeds) for name in metrics]
-
-
-def headings(metrics: Sequence[str]) -> list[str]:
-    """Column names for `cells`."""
-    return [name if _factor(name) == 1 else f"{name} x{_factor(name)}" for name in metrics]
-
-
 def tables(figures: dict[str, Any]) -> list[Table]:
     """The paper's Tables 14, 3 with 25, 24 and 27."""
     found = [_quality(figures["generator"])] if "generator" in figures else []
@@ -42,10 +30,6 @@ def tables(figures: dict[str, Any]) -> list[Table]:
         found += [_correlations(maps)] if "cupid" in figures else []
         found += [_costs(figures)]
     return found
-
-
-def _factor(metric: str) -> int:
-    return 100 if metric.startswith(("AUSE", "UCE")) else 1
 
 
 def _joined(values: Sequence[float]) -> str:

@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.common.regression.scoring import mean
+from benchmarks.common.regression.methods import DEFAULTS, PAPER
+from benchmarks.common.regression.scoring import Records, mean, means
 from benchmarks.runner import Claim
 from benchmarks.summaries import verdict
 from benchmarks.uci import table_1
-from benchmarks.uci.tables import DEFAULTS, PAPER, RIVALS, Records, means, misses, reduced, tally
+from benchmarks.uci.tables import RIVALS, misses, reduced, tally
 
 _claim = partial(Claim, "HetGP")
 

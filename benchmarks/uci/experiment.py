@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common.regression import scoring
-from benchmarks.common.regression.methods import Bench, Outcome
+from benchmarks.common.regression.methods import DEFAULTS, PAPER, Bench, Outcome
 from benchmarks.common.regression.scoring import Losses
 from benchmarks.data import regression as data
 from benchmarks.runner import Experiment, Run
-from benchmarks.uci import claims as uci_claims
-from benchmarks.uci import protocols
-from benchmarks.uci import tables as uci_tables
+from benchmarks.uci import claims, protocols, tables
 from benchmarks.uci.protocols import Task
-from benchmarks.uci.tables import DEFAULTS, PAPER, RIVALS
+from benchmarks.uci.tables import RIVALS
 
 METHOD = f"""\
 NN is a ReLU network with the constant variance of its residuals. GP(r) and HetGP(r) model those
@@ -114,7 +112,7 @@ EXPERIMENT = Experiment(
         "authors": partial(_measure, protocols.authors),
         "sound": partial(_measure, protocols.sound),
     },
-    tables=uci_tables.tables,
+    tables=tables.tables,
     method=METHOD,
-    claims=uci_claims.claims,
+    claims=claims.claims,
 )

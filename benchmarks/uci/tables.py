@@ -2,21 +2,17 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from benchmarks.common.regression.scoring import mean
+from benchmarks.common.regression.methods import DEFAULTS, PAPER
+from benchmarks.common.regression.scoring import Records, mean, means
 from benchmarks.models.regressors import Recipe
 from benchmarks.summaries import spread
 from benchmarks.uci import table_1
 from uq_jax.table import Table
 
-PAPER, DEFAULTS = "HetGP(r), paper preset", "HetGP(r), defaults"
 RIVALS = ("NN", "GP(r)", "EDL")
 METHODS = (*RIVALS, PAPER, DEFAULTS)
 AS_PRINTED = {"NN": "NN", "GP(r)": "GP", "EDL": "EDL", PAPER: "HetGP"}
 _PROTOCOLS = {"authors": "The authors' protocol", "sound": "The sound protocol"}
-
-Records = dict[str, Any]
 
 
 class Tally(NamedTuple):
@@ -33,11 +29,6 @@ def tally(records: Records, ours: str, rival: str, figure: str) -> Tally:
     lower = {name for name, test in tests.items() if test["difference"] < 0}
     significant = {name for name, test in tests.items() if test["p"] < 0.05}
     return Tally(lower, significant & lower, significant - lower)
-
-
-def means(records: Records, method: str, figure: str) -> np.ndarray:
-    """For each UCI table, the mean over seeds."""
-    return np.array([mean(record["scores"], method, figure) for record in records.values()])
 
 
 def misses(records: Records, method: str) -> list[str]:

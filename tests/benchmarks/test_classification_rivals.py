@@ -7,9 +7,10 @@ from scipy import special, stats
 from scipy.spatial import distance
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.baselines import classification as rivals
+from benchmarks.baselines.classification import chance_of_error, neighbour_distance
 from benchmarks.models import classifiers
 from benchmarks.models.classifiers import Recipe, train
+from benchmarks.trust.classification import rivals
 from benchmarks.trust.classification.problems import DEVELOPMENT, NEVER_TUNED, PROBLEMS, assemble
 
 RECIPE = Recipe(widths=(16,), epochs=20, learning_rate=1e-2)
@@ -37,13 +38,13 @@ def networks(blobs):
 
 def test_max_softmax_keeps_ranking_confident_rows():
     logits = np.array([[np.log(3), 0], [50, 0], [60, 0]])
-    chance = rivals.chance_of_error(logits, np.zeros(3, int))
+    chance = chance_of_error(logits, np.zeros(3, int))
     np.testing.assert_allclose(chance, [0.25, np.exp(-50), np.exp(-60)])
 
 
 def test_samples_are_asked_about_the_base_networks_class():
     samples = np.log([[[0.6, 0.4]], [[0.1, 0.9]]])
-    np.testing.assert_allclose(rivals.chance_of_error(samples, np.array([0])), [0.65])
+    np.testing.assert_allclose(chance_of_error(samples, np.array([0])), [0.65])
 
 
 def test_energy():
@@ -64,7 +65,7 @@ def test_mahalanobis_matches_scipy_and_survives_a_dead_unit(rng):
 
 def test_neighbour_distance_is_to_the_kth_row():
     bank = np.array([[0.0, 0], [3, 4], [6, 8], [30, 40]])
-    found = rivals.neighbour_distance(bank, np.array([[0.0, 0], [30, 40]]), k=3)
+    found = neighbour_distance(bank, np.array([[0.0, 0], [30, 40]]), k=3)
     np.testing.assert_allclose(found, [10, 45])
 
 

@@ -8,11 +8,11 @@ import pytest
 from scipy import integrate, stats
 from scipy.spatial.distance import cdist
 
-from benchmarks import runner
+from benchmarks import catalogue, runner
 from benchmarks.baselines import homoscedastic_gp, variance_networks
 from benchmarks.baselines.variance_networks import normal
 from benchmarks.common.regression import scoring
-from benchmarks.common.regression.methods import Bench, Outcome
+from benchmarks.common.regression.methods import DEFAULTS, PAPER, Bench, Outcome
 from benchmarks.common.regression.scoring import Losses
 from benchmarks.data import processes
 from benchmarks.data.regression import Rows
@@ -21,7 +21,7 @@ from benchmarks.toy import experiment as toy
 from benchmarks.uci import experiment as uci
 from benchmarks.uci import protocols
 from benchmarks.uci import tables as uci_tables
-from benchmarks.uci.tables import DEFAULTS, METHODS, PAPER
+from benchmarks.uci.tables import METHODS
 from uq_jax import metrics
 
 RECIPE = Recipe((32, 32), epochs=50, learning_rate=1e-2, anneal=True)
@@ -157,7 +157,9 @@ def test_an_rmse_misses_only_above_two_printed_deviations():
 )
 def test_a_verdict_follows_the_figures(name, path, value, claim):
     figures = json.loads((runner.RESULTS / f"{name}.json").read_bytes())["figures"]
-    verdict = lambda: next(c for c in runner.declared(name).claims(figures) if claim in c.claim)[3]
+    verdict = lambda: next(c for c in catalogue.declared(name).claims(figures) if claim in c.claim)[
+        3
+    ]
     assert verdict() == "holds"
     record = figures
     for key in path[:-1]:

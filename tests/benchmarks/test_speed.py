@@ -14,7 +14,7 @@ from benchmarks import runner
 from benchmarks.common.timing import measuring, processes
 from benchmarks.common.timing.simulated import known_noise
 from benchmarks.common.timing.targets import Target
-from benchmarks.speed import gp_steps
+from benchmarks.speed import environments, gp_steps
 from benchmarks.speed.workers import networks, products, racing, with_hetgp
 
 
@@ -110,17 +110,17 @@ def test_an_environment_is_made_once_and_again_after_a_failed_install(tmp_path, 
         if len(installs) == 1:
             raise subprocess.CalledProcessError(1, command)
 
-    monkeypatch.setattr(processes.subprocess, "run", install)
+    monkeypatch.setattr(environments.subprocess, "run", install)
     with pytest.raises(subprocess.CalledProcessError):
-        processes.environment(tmp_path, "gpjax")
-    python = processes.environment(tmp_path, "gpjax")
-    assert processes.environment(tmp_path, "gpjax") == python and tmp_path in python.parents
+        environments.environment(tmp_path, "gpjax")
+    python = environments.environment(tmp_path, "gpjax")
+    assert environments.environment(tmp_path, "gpjax") == python and tmp_path in python.parents
     assert len(installs) == 2 and python in installs[1] and "gpjax==1.0.*" in installs[1]
 
 
 def test_repeats_give_the_median_of_each_number():
     found = [{"s": seconds, "by": "XLA"} for seconds in (9.0, 1.0, 2.0)]
-    assert processes.middle(found) == {"s": 2.0, "by": "XLA"}
+    assert environments.middle(found) == {"s": 2.0, "by": "XLA"}
 
 
 def test_compilations_are_counted_only_when_they_happen():

@@ -20,6 +20,8 @@ from hetgp_jax.kernels import SquaredExponential
 from hetgp_jax.likelihoods import Gaussian
 from uq_jax.compiling import quick_jit
 
+PAPER, DEFAULTS = "HetGP(r), paper preset", "HetGP(r), defaults"
+
 
 class Outcome(NamedTuple):
     """What a method said of the test rows, and its processor seconds to train and to say it."""

@@ -13,6 +13,7 @@ LEVELS = np.linspace(0.05, 0.95, 10)
 TIMES = "Times are the first seed's processor seconds, with compilation wherever a shape is new."
 
 Scores = Mapping[str, Mapping[str, Sequence[float]]]  # by method and figure, over seeds
+Records = dict[str, Any]  # by problem; each has its `Scores` under "scores"
 
 
 class Losses(NamedTuple):
@@ -69,3 +70,8 @@ def over_seeds(runs: Sequence[Mapping[str, Mapping[str, float]]]) -> Scores:
 
 def mean(scores: Scores, method: str, figure: str) -> float:
     return float(np.mean(np.array(scores[method][figure], float)))
+
+
+def means(records: Records, method: str, figure: str) -> np.ndarray:
+    """For each problem, the mean over seeds."""
+    return np.array([mean(record["scores"], method, figure) for record in records.values()])

@@ -19,6 +19,7 @@ from benchmarks.runner import Run
 
 BEFORE, AFTER = "trunk", "upsampling"  # The paper's two places for the plug-in.
 NATURAL = ("Set5", "Set14", "BSDS100")
+SMALL_SETS = ("Set5", "Set14")  # The only ones in the paper's Tables 15 and 21 to 25.
 _FOLDERS = {name: name for name in NATURAL} | {"IXI": "IXI_T1_2mm"}
 
 
@@ -84,7 +85,7 @@ QUICK = Size(
 )
 
 
-class Study:
+class Bench:
     """A run's images and generator, each read or trained when it is first needed."""
 
     def __init__(self, run: Run) -> None:
@@ -167,8 +168,3 @@ class Study:
 
 def _alone(pair: Pair, side: int | None) -> Pair:
     return images.stack([pair if side is None else images.centre(pair, side)])
-
-
-def deviation(variance: Any) -> np.ndarray:
-    """A map (H, W) in the units of the pixels, from variances (1, H, W, C)."""
-    return np.sqrt(np.asarray(variance[0]).mean(axis=-1))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from benchmarks.common.superres.maps import Maps
 from uq_jax import metrics
 
 METRICS: dict[str, Any] = {"Pearson": metrics.pearson, "AUSE": metrics.ause, "UCE": metrics.uce}
@@ -40,6 +41,16 @@ def average(found: Iterable[Mapping[str, float]]) -> dict[str, float]:
     """The mean of each figure over images."""
     rows = list(found)
     return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+
+
+def over_images(residuals: dict[str, Any], maps: dict[str, Maps], ranks: bool) -> dict[str, Any]:
+    """For each kind of map, the mean of its metrics over a set's images."""
+    return {
+        kind: average(
+            agreement(residuals[title], each[kind], ranks=ranks) for title, each in maps.items()
+        )
+        for kind in next(iter(maps.values()))
+    }
 
 
 def luminance(image: np.ndarray) -> np.ndarray:

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 import cupid_jax as cupid
-from benchmarks.baselines import classification as rivals
-from benchmarks.models.classifiers import networks
+from benchmarks.baselines.classification import chance_of_error
 from benchmarks.runner import Run
-from benchmarks.trust.classification import ablations, meaning
+from benchmarks.trust.classification import ablations, meaning, rivals
+from benchmarks.trust.classification.networks import networks
 from benchmarks.trust.classification.problems import PROBLEMS, Problem
 from uq_jax import conformal, metrics
 
@@ -88,7 +88,7 @@ def _sets(
     """Our label sets, beside the plain ones that keep every class above one probability."""
     labels = problem.test[1]
     ours = u.label_set(level)[: len(labels)]
-    limit = conformal.quantile(rivals.chance_of_error(held_logits, problem.calibration[1]), level)
+    limit = conformal.quantile(chance_of_error(held_logits, problem.calibration[1]), level)
     plain = 1 - u.prediction[: len(labels)].astype(np.float64) <= limit
     return {
         "coverage": ours[np.arange(len(labels)), labels].mean(),
