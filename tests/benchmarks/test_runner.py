@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import docs, runner
+from benchmarks import catalogue, docs, runner
 from benchmarks.__main__ import main
 
 
@@ -38,7 +38,7 @@ def test_a_stopped_run_resumes_and_a_finished_one_starts_again(tmp_path):
 def test_list_names_every_experiment(capsys):
     main(["list"])
     names = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
-    assert names >= {"covertype", "uci", "theory", "trust"}
+    assert names == {path.stem for path in runner.RESULTS.glob("*.json")} > {"uci", "trust"}
 
 
 @pytest.mark.parametrize(("name", "file"), [("covertype", "covertype.npz"), ("uci", "uci")])
@@ -53,3 +53,23 @@ def test_missing_data_says_what_to_fetch_and_where(name, file, tmp_path, capsys)
 def test_the_results_pages_show_the_stored_runs():
     pages = docs.pages()
     assert {path: (docs.DOCS / path).read_text(encoding="utf-8") for path in pages} == pages
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value", "claim"),
+    [
+        ("theory", ("digits", "0", "rank-one gap"), 0.5, "change of the weights"),
+        ("covertype", ("errors", "0", "scores", "aleatoric, paper preset"), [0, 1, 0], "aleatoric"),
+    ],
+)
+def test_a_verdict_follows_the_figures(name, path, value, claim):
+    figures = json.loads((runner.RESULTS / f"{name}.json").read_bytes())["figures"]
+    verdict = lambda: next(c for c in catalogue.declared(name).claims(figures) if claim in c.claim)[
+        3
+    ]
+    assert verdict() == "holds"
+    record = figures
+    for key in path[:-1]:
+        record = record[key]
+    record[path[-1]] = value
+    assert verdict() == "does not hold"

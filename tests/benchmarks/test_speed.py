@@ -1,4 +1,4 @@
-"""The instruments of `speed` and `scale`. No test here times anything."""
+"""The instruments of `speed`. No test here times anything."""
 
 import json
 import subprocess
@@ -11,20 +11,8 @@ from scipy.spatial.distance import cdist
 
 import hetgp_jax as hetgp
 from benchmarks import runner
-from benchmarks.common.timing import measuring, processes
-from benchmarks.common.timing.simulated import known_noise
-from benchmarks.common.timing.targets import Target
 from benchmarks.speed import environments, gp_steps
 from benchmarks.speed.workers import networks, products, racing, with_hetgp
-
-
-def test_the_true_density_is_that_of_the_noise():
-    rows = known_noise(np.random.default_rng(0), 100_000)
-    x = rows.x.T
-    deviation = 0.4 * np.exp(np.tanh(x[0]) + 0.5 * np.sin(x[2]))
-    assert np.std(rows.noise / deviation) == pytest.approx(1, abs=0.01)
-    expected = stats.norm.logpdf(rows.residual, 0.7 * np.sin(1.5 * x[1]) + 0.3 * x[3], deviation)
-    np.testing.assert_allclose(rows.log_density, expected, atol=1e-3)
 
 
 def test_the_shared_nlpd_agrees_with_numerical_integration():
@@ -85,23 +73,6 @@ def test_the_common_nlpd_is_one_that_every_library_reached():
     assert [gp_steps.steps_to(side, level) for side in sides.values()] == [20, None, 20, None, 30]
 
 
-def test_a_target_is_missed_on_its_wrong_side_or_without_a_figure():
-    cases = [(19.9, "at least"), (20, "at least"), (20, "at most"), (20, "below"), (None, "below")]
-    assert [Target("", *case, 20).met for case in cases] == [False, True, True, False, False]
-
-
-def test_a_worker_reports_its_own_peak_memory_and_not_its_parents():
-    ballast = np.ones(10**8)
-    found = processes.call("speed.workers.products.steps", rows=8, columns=2, points=[2])
-    assert 20 < found["peak MB"] < ballast.nbytes / 1e6 < measuring.peak_megabytes()
-    assert found["versions"]["jax"] == jax.__version__
-
-
-def test_a_failed_worker_shows_its_error():
-    with pytest.raises(RuntimeError, match="no attribute 'absent'"):
-        processes.call("common.timing.measuring.absent")
-
-
 def test_an_environment_is_made_once_and_again_after_a_failed_install(tmp_path, monkeypatch):
     installs = []
 
@@ -121,15 +92,6 @@ def test_an_environment_is_made_once_and_again_after_a_failed_install(tmp_path, 
 def test_repeats_give_the_median_of_each_number():
     found = [{"s": seconds, "by": "XLA"} for seconds in (9.0, 1.0, 2.0)]
     assert environments.middle(found) == {"s": 2.0, "by": "XLA"}
-
-
-def test_compilations_are_counted_only_when_they_happen():
-    double = jax.jit(lambda a: 2.125 * a)
-    with measuring.compilations() as first:
-        double(np.ones(3))
-    with measuring.compilations() as second:
-        double(np.ones(3))
-    assert (len(first), len(second)) == (1, 0)
 
 
 def test_the_flax_module_is_as_large_as_the_one_timed_in_pytorch():

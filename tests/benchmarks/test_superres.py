@@ -11,8 +11,6 @@ from scipy import stats
 
 import cupid_jax as cupid
 from benchmarks import runner
-from benchmarks.ablations import superres as ablations
-from benchmarks.ablations.variants import VARIANTS
 from benchmarks.common.superres import scores
 from benchmarks.data import MissingDataError
 from benchmarks.data import superres as images
@@ -137,37 +135,6 @@ def test_a_constant_map_is_scored_as_uncorrelated():
     found = scores.agreement(RNG(0).normal(size=(8, 8, 3)), np.ones((8, 8)), ranks=True)
     assert found["Pearson L1"] == found["Spearman L2"] == 0
     assert found["AUSE L1"] > 0
-
-
-def test_an_ablations_verdict_needs_a_gain_beyond_the_seeds_scatter():
-    def location(after):
-        def seeds(values):
-            scored = lambda kind, v: {
-                "Pearson L1": v if kind == "aleatoric" else 1 - v,
-                "UCE L1": 0,
-            }
-            return [{"Set5": {k: scored(k, v) for k in ("aleatoric", "epistemic")}} for v in values]
-
-        figures = dict.fromkeys(VARIANTS, seeds([0.5] * 3)) | {"after upsampling": seeds(after)}
-        return ablations.claims(figures)[0].verdict
-
-    assert location([0.55, 0.56, 0.57]) == "holds"
-    assert location([0.45, 0.56, 0.67]) == "too close to tell"
-    assert location([0.45, 0.44, 0.43]) == "does not hold"
-
-
-def test_a_diverged_variant_is_named_and_never_counts_as_stable():
-    def seeds(uce):
-        scored = {"Pearson L1": 0.5, "AUSE L1": 0.01, "UCE L1": uce}
-        return [{"Set5": {"aleatoric": scored, "epistemic": scored}}] * 2
-
-    figures = dict.fromkeys(VARIANTS, seeds(0.02))
-    assert ablations.claims(figures)[-1].verdict == "holds"
-    figures["lambda_1 = 0.001"] = seeds(2e4)
-    claim = ablations.claims(figures)[-1]
-    assert claim.verdict == "does not hold"
-    assert "lambda_1 = 0.001, training diverged on 2 of 2 seeds" in claim.evidence
-    assert ablations.tables(figures)[0].markdown().count("diverged on 2 of 2 seeds") == 1
 
 
 def test_the_verdict_on_table_3_follows_the_figures():

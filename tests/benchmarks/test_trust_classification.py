@@ -1,3 +1,5 @@
+"""The problems, networks and rivals of `trust`'s classification part."""
+
 import jax
 import jax.numpy as jnp
 import numpy as np

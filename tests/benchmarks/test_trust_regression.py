@@ -1,4 +1,4 @@
-"""The regression benchmarks' data, rivals and tables."""
+"""The data, rivals and tables of `trust`'s regression part."""
 
 import numpy as np
 import pytest
@@ -74,10 +74,3 @@ def test_the_best_rival_is_chosen_for_each_figure_and_is_never_cupid():
     tables = regression_tables.tables({"problems": [record]})
     assert set(tables[0]["lower NLPD"]) == {"1 of 1"}
     assert any(t.title.endswith("beats HetGP") and t["table"] == ["wine, MLP"] for t in tables)
-
-
-@pytest.mark.data
-def test_uci_folds_test_every_row_once(data_folder):
-    rows, folds = data.uci(data_folder, "yacht"), data.uci_folds(data_folder, "yacht")
-    assert rows.x.shape == (308, 6)
-    assert np.array_equal(folds.sum(1), np.ones(308))

@@ -1,23 +1,14 @@
-"""The data, the network and the bookkeeping of `medical`, `ood` and their ablations."""
+"""The data, the network and the grading that `medical`, `ood` and `ablations` share."""
 
-import json
 import types
 
-import flax.linen as nn
 import jax
 import numpy as np
-import optax
 import pytest
-from scipy import special
 
-import cupid_jax as cupid
-from benchmarks import runner
-from benchmarks.ablations import classification as ablations
-from benchmarks.ablations import objectives
 from benchmarks.baselines.heads import Answer
 from benchmarks.common.medical import comparison, grading
 from benchmarks.data import medical
-from uq_jax import metrics
 
 
 @pytest.fixture(scope="module")
@@ -92,75 +83,6 @@ def test_the_cut_is_chosen_on_validation_rows_and_a_claim_can_fail():
         for run in methods[comparison.PRESET]:
             run["scores"]["other"] = {"errors": [other]}
         assert comparison.leads(figures, "", "", "s", "errors").verdict == verdict
-
-
-class Shifting(nn.Module):
-    @nn.compact
-    def __call__(self, m):
-        return m + self.param("shift", nn.initializers.ones, ()), m.mean(axis=(1, 2, 3))
-
-
-def test_each_ablated_objective_is_the_loss_that_its_name_says():
-    m, y = np.random.default_rng(0).random((4, 2, 2, 2), np.float32), np.array([0, 1, 1, 0])
-    head = lambda m: m.mean(axis=(1, 2)) * np.array([[1, -2]], np.float32)
-    parts, s = cupid.split(head, m, at="input"), m.mean(axis=(1, 2, 3))
-
-    def aleatoric(logits):
-        brier = np.square(special.softmax(logits, axis=1) - np.eye(2)[y]).sum(axis=1)
-        return 0.009 * np.mean(brier * np.exp(-s) + s) / 2
-
-    joint = 1.5 + aleatoric(head(m + 1))  # Each logit moves by 1 or 2, and each activation by 1.
-    expected = {f"lambda_1 = {weight}": joint - weight for weight in (0.02, 0.01, 0.001, 0)}
-    expected |= {"aleatoric alone": aleatoric(head(m)), "epistemic alone": 1.5 - 0.01}
-    options = {"task": "classification", "preset": "paper", "plugin": Shifting()}
-    for name in objectives.OBJECTIVES:
-        extra = objectives.extra_loss(name)
-        state = cupid.init(jax.random.key(0), parts, m, y, extra_loss=extra, **options)
-        loss = cupid.train_step(state, parts, m, y)[1].loss
-        assert loss == pytest.approx(expected[name], abs=1e-5)
-
-
-def test_a_variant_is_graded_on_the_frozen_and_on_the_perturbed_networks_errors():
-    pytest.importorskip("huggingface_hub")
-    pytest.importorskip("safetensors")
-    from benchmarks.common.medical import fits
-
-    m = np.random.default_rng(0).uniform(-0.9, -0.1, (90, 1, 1, 2)).astype(np.float32)
-    head = lambda m: m.mean(axis=(1, 2)) * np.array([[1, -2]], np.float32)
-    y, split = (np.arange(90) % 4 > 0).astype(int), np.repeat(medical.SPLITS, 30)
-
-    class Task:
-        images = medical.Images("made up", m, y, np.full(90, "made up"), split)
-        network, logits = types.SimpleNamespace(classify=head), head(m)
-        activations = {"pooled": m}.get
-
-    still = {"preset": "paper", "plugin": Shifting(), "optimizer": optax.sgd(0.0), "max_steps": 1}
-    found = fits.variant(Task, "pooled", 0, test_rows=20, **still)
-    # The network always answers 1, and 0 once its activations are shifted by one.
-    assert (found["accuracy"], found["perturbed"]["accuracy"]) == (0.75, 0.25)
-    auc = metrics.auroc(y[60:80] == 0, m[60:80].mean(axis=(1, 2, 3)))
-    assert grading.mean([found], "aleatoric") == pytest.approx(auc)
-    assert grading.mean([found["perturbed"]], "aleatoric") == pytest.approx(1 - auc)
-
-
-@pytest.mark.parametrize(
-    ("without", "expected"),
-    [
-        ([0.79, 0.81, 0.83], "holds"),
-        ([0.50, 0.80, 0.86], "too close to tell"),
-        ([0.70, 0.71, 0.72], "does not hold"),
-    ],
-)
-def test_a_change_refutes_steadiness_only_beyond_the_seeds_scatter(without, expected):
-    def runs(aucs):
-        return [
-            {"scores": {key: {"errors": [a]} for key in ("aleatoric", "epistemic")}} for a in aucs
-        ]
-
-    stored = json.loads((runner.RESULTS / "ablations.json").read_bytes())["figures"]
-    deviation = {"with": runs([0.8] * 3), "without": runs(without)}
-    found = ablations.claims(stored["classification"] | {"deviation": deviation})
-    assert {claim.where: claim.verdict for claim in found}["Table 18"] == expected
 
 
 def test_the_network_gives_its_own_logits_from_a_kept_activation():

@@ -1,6 +1,4 @@
-"""The networks, rivals, protocols and verdicts of `toy`, `simulations` and `uci`."""
-
-import json
+"""The networks, rivals and scores that `toy`, `simulations` and `uci` share."""
 
 import jax
 import numpy as np
@@ -8,20 +6,13 @@ import pytest
 from scipy import integrate, stats
 from scipy.spatial.distance import cdist
 
-from benchmarks import catalogue, runner
 from benchmarks.baselines import homoscedastic_gp, variance_networks
 from benchmarks.baselines.variance_networks import normal
 from benchmarks.common.regression import scoring
-from benchmarks.common.regression.methods import DEFAULTS, PAPER, Bench, Outcome
+from benchmarks.common.regression.methods import Bench, Outcome
 from benchmarks.common.regression.scoring import Losses
-from benchmarks.data import processes
 from benchmarks.data.regression import Rows
 from benchmarks.models.regressors import POINT, Recipe, train
-from benchmarks.toy import experiment as toy
-from benchmarks.uci import experiment as uci
-from benchmarks.uci import protocols
-from benchmarks.uci import tables as uci_tables
-from benchmarks.uci.tables import METHODS
 from uq_jax import metrics
 
 RECIPE = Recipe((32, 32), epochs=50, learning_rate=1e-2, anneal=True)
@@ -107,62 +98,3 @@ def test_scores_agree_with_the_librarys_metrics_in_any_unit():
 def test_the_authors_ece_sees_only_the_bias_in_each_bin():
     prediction, y = np.array([[-0.3, 0.02, 0.51, 0.59], [0.1, -0.18, 1.51, -0.41]])
     assert scoring.binned_bias(y, prediction) == pytest.approx(0.15)
-
-
-def test_rows_that_seeds_share_count_once_in_a_paired_test():
-    ours, theirs = np.random.default_rng(0).normal([[0], [0.5]], size=(2, 30))
-    run = {m: dict.fromkeys(["squared", "nlpd"], ours if m == PAPER else theirs) for m in METHODS}
-    shared, apart = (uci.paired_tests([run] * 3, same)[PAPER]["NN"]["NLPD"] for same in (1, 0))
-    assert shared["p"] == pytest.approx(stats.ttest_rel(ours, theirs).pvalue)
-    assert shared["difference"] < 0 and apart["p"] < shared["p"] / 10
-
-
-def test_only_the_sound_protocol_holds_residuals_out_and_changes_its_fold():
-    table = Rows(np.c_[np.arange(200.0), np.ones(200)], np.arange(200.0))
-    folds = np.arange(200)[:, None] % 10 == np.arange(10)
-    first, second = (protocols.authors(table, folds, seed, False) for seed in (0, 1))
-    assert np.array_equal(first.test.y, second.test.y) and first.residuals is first.train
-    assert (first.train.y.min(), first.train.y.max(), first.test.y[0]) == (0, 1, -1 / 198)
-    task = protocols.sound(table, folds, 3, False)
-    rows = np.r_[task.train.y, task.residuals.y, task.test.y]
-    assert len(np.unique(rows)) == len(rows) == 200
-    assert np.array_equal(np.sort(rows)[3::10], task.test.y)
-    assert np.array_equal(task.everything.y, rows[:180])
-
-
-def test_a_curve_has_rows_only_on_its_spans_and_its_regions_are_told_apart():
-    sample, x = processes.GAP.sample(0, 3000), processes.GAP.grid
-    counts = np.histogram(sample.train.x + 9, [3, 5, 9, 11, 13, 15])[0]
-    assert counts == pytest.approx([0, 2000, 0, 1000, 0], rel=0.06)
-    epistemic = np.select([x < 5, x < 9, x < 11, x < 13], [7, 1, 3, 1], 7)
-    found = toy.regions(normal(sample.mean, sample.deviation**2, epistemic), processes.GAP, sample)
-    assert list(found.values()) == pytest.approx([0.7, 0.2, 1, 7, 3])
-    assert "in the gap" in found and "at the jumps" not in found
-
-
-def test_an_rmse_misses_only_above_two_printed_deviations():
-    records = {
-        name: {"scores": {DEFAULTS: {"RMSE": rmse}}}
-        for name, rmse in {"autompg": [0.066, 0.069], "wine": [0.07, 0.081], "gas": [0.001]}.items()
-    }
-    assert uci_tables.misses(records, DEFAULTS) == ["autompg"]
-
-
-@pytest.mark.parametrize(
-    ("name", "path", "value", "claim"),
-    [
-        ("theory", ("digits", "0", "rank-one gap"), 0.5, "change of the weights"),
-        ("covertype", ("errors", "0", "scores", "aleatoric, paper preset"), [0, 1, 0], "aleatoric"),
-    ],
-)
-def test_a_verdict_follows_the_figures(name, path, value, claim):
-    figures = json.loads((runner.RESULTS / f"{name}.json").read_bytes())["figures"]
-    verdict = lambda: next(c for c in catalogue.declared(name).claims(figures) if claim in c.claim)[
-        3
-    ]
-    assert verdict() == "holds"
-    record = figures
-    for key in path[:-1]:
-        record = record[key]
-    record[path[-1]] = value
-    assert verdict() == "does not hold"
