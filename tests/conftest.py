@@ -29,15 +29,22 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("data") and not os.environ.get("CUPID_JAX_DATA"):
-        pytest.skip("needs benchmark data: set CUPID_JAX_DATA to its folder")
     if item.get_closest_marker("download") and os.environ.get("CUPID_JAX_DOWNLOAD") != "1":
         pytest.skip("downloads pretrained weights: set CUPID_JAX_DOWNLOAD=1")
 
 
 @pytest.fixture
-def data_folder():
-    return Path(os.environ["CUPID_JAX_DATA"])
+def data_folder(request):
+    """The data folder. The test skips unless that holds the files named in its `data` mark."""
+    files = [file for mark in request.node.iter_markers("data") for file in mark.args]
+    if not files:
+        pytest.fail('Name the files that this test reads: @pytest.mark.data("covertype.npz").')
+    if not os.environ.get("CUPID_JAX_DATA"):
+        pytest.skip(f"needs {', '.join(files)}: set CUPID_JAX_DATA to the data folder")
+    folder = Path(os.environ["CUPID_JAX_DATA"])
+    if absent := [file for file in files if not (folder / file).exists()]:
+        pytest.skip(f"needs {', '.join(absent)} in {folder}: docs/data.md says what to fetch")
+    return folder
 
 
 @pytest.fixture

@@ -169,8 +169,30 @@ def test_a_problem_is_standardised_and_its_withheld_class_is_unseen(blobs):
     assert set(x[:, 3]) == set(blobs.foreign[:, 3]) == {0, 1}
 
 
-@pytest.mark.data
-@pytest.mark.parametrize("name", DEVELOPMENT + NEVER_TUNED)
+def fashion_mnist(part):
+    return [f"fashion-mnist/{part}-{name}-ubyte.gz" for name in ("images-idx3", "labels-idx1")]
+
+
+FILES = {
+    "covertype": ["covertype.npz"],
+    "fashion": [*fashion_mnist("train"), "cifar10_test.npz"],
+    "digits": fashion_mnist("t10k"),
+    "letter": ["mlbench/LetterRecognition.rda"],
+    "dna": ["mlbench/DNA.rda"],
+    "satellite": ["mlbench/Satellite.rda"],
+    "ham10000": ["ham10000.npz", "cifar10_test.npz"],
+    "binary_fashion": [*fashion_mnist("t10k"), "cifar10_test.npz"],
+    "vehicle": ["mlbench/Vehicle.rda"],
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.data(*FILES[name]))
+        for name in DEVELOPMENT + NEVER_TUNED
+    ],
+)
 def test_real_problems_share_no_row_between_training_and_test(name, data_folder):
     problem = PROBLEMS[name](data_folder)
     seen = {row.tobytes() for row in problem.train[0]}

@@ -40,7 +40,7 @@ def test_an_rmse_misses_only_above_two_printed_deviations():
     assert tables.misses(records, DEFAULTS) == ["autompg"]
 
 
-@pytest.mark.data
+@pytest.mark.data("uci/yacht.csv.gz", "uci/yacht.folds.csv.gz")
 def test_uci_folds_test_every_row_once(data_folder):
     rows, folds = uci(data_folder, "yacht"), uci_folds(data_folder, "yacht")
     assert rows.x.shape == (308, 6)
