@@ -13,7 +13,7 @@ from cupid_jax import inputs, risk
 from cupid_jax.inputs import Rows
 from cupid_jax.risk import Risk
 from cupid_jax.sources import Source
-from uq_jax import batches, checkpoints
+from uq_jax import batches
 from uq_jax.conformal import Scores
 
 MAX_POSITIONS = 200_000  # Beyond this many, a uniform sample is kept.
@@ -65,15 +65,6 @@ class Calibration:
 
     def __hash__(self) -> int:
         return hash(self._content)
-
-
-def restore(arrays: dict[str, np.ndarray], strata: Any, classification: bool) -> Calibration | None:
-    """The calibration among saved `arrays`. `strata` are its scores' names, or None without one."""
-    if strata is None:
-        return None
-    more = (0, Risk(0, 0, 0), 0, 0) if classification else ()
-    outline = Calibration(0, Scores(0, 0, tuple(strata)), *more)
-    return Calibration(**checkpoints.fill(outline.arrays(), arrays, "calibration"))
 
 
 def calibrate(

@@ -1,6 +1,5 @@
 """Writes a fit and its model as StableHLO programs, for `serving` to open."""
 
-import dataclasses
 import os
 import warnings
 from typing import Any
@@ -9,17 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax import encoding, inputs
+from cupid_jax import encoding, inputs, names
 from cupid_jax.fitted import Fitted
-from cupid_jax.serving import FORMAT, RESULTS, VERSION
+from cupid_jax.serving import FORMAT, RESULTS
 from uq_jax import batches, checkpoints
+from uq_jax.formats import Contents, by_name
 
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
 
 def export(fitted: Fitted, path: str | os.PathLike[str], *examples: Any) -> None:
     """Write a program for the shape of each of `examples`, or else of the rows given to `fit`."""
-    checkpoints.refuse_foreign(path, FORMAT)
+    checkpoints.refuse_foreign(path, FORMAT.name)
     leaves, calibration = jax.tree.leaves(fitted), fitted._calibration
     # Random keys cannot be stored as arrays, so they alone stay in the program.
     weights = {str(i): leaf for i, leaf in enumerate(leaves) if not _is_key(leaf)}
@@ -32,13 +32,13 @@ def export(fitted: Fitted, path: str | os.PathLike[str], *examples: Any) -> None
             {
                 "activation": shapes.activation[1:],
                 "output": shapes.output[1:],
-                "layout": dataclasses.asdict(shapes.layout),
+                "layout": names.of_layout(shapes.layout),
                 "batch_size": encoding.chunk_size(shapes, x),
             }
         )
     held = calibration and calibration.arrays()
     blobs = [np.frombuffer(program.serialize(), np.uint8) for program in programs]
-    arrays = {"weights": weights, "programs": blobs, "calibration": held}
+    arrays = {"weights": weights, "programs": blobs}
     settings = {
         "jax": jax.__version__,
         "platforms": min((program.platforms for program in programs), key=len),
@@ -49,7 +49,8 @@ def export(fitted: Fitted, path: str | os.PathLike[str], *examples: Any) -> None
         "column_names": fitted._columns,
         "programs": signatures,
     }
-    checkpoints.save(path, FORMAT, VERSION, checkpoints.named_leaves(arrays), settings)
+    held = by_name(names.calibration(settings["strata"], fitted.params.layout), held)
+    FORMAT.save(path, Contents(checkpoints.named_leaves(arrays) | held, settings))
 
 
 def _lower(fitted: Fitted, weights: Any, x: Any, shapes: inputs.Shapes) -> jax.export.Exported:

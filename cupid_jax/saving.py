@@ -7,21 +7,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax import fingerprint, inputs, plugins
-from cupid_jax.calibration import restore
+from cupid_jax import fingerprint, inputs, names, plugins
+from cupid_jax.calibration import Calibration
 from cupid_jax.fitted import Fitted
-from cupid_jax.layout import Layout
 from cupid_jax.model import Params
-from cupid_jax.novelty import Bank, Space
 from cupid_jax.plugins import adapter
-from cupid_jax.progress import History
-from cupid_jax.scaling import Scales
 from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import input_structure
-from cupid_jax.views import Pooling
 from uq_jax import checkpoints
+from uq_jax.formats import Contents, Format, by_name, from_names
 
-_FORMAT, _VERSION = "cupid", 1
+FORMAT = Format("cupid")
 _PLUGINS = {name: getattr(plugins, name) for name in plugins.__all__}
 
 
@@ -31,27 +27,33 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     arrays = {
         "weights": params.weights,
         "buffers": params.buffers,
-        "scales": params.scales,
-        "history": fitted.history,
-        "bank": fitted._bank,
-        "calibration": calibration and calibration.arrays(),
         "probe": jax.tree.leaves(fitted._probe),
         "fingerprint": fingerprint.take(fitted.parts, fitted._probe),
     }
     settings = {
         "at": fitted.parts.at,
         "plugin": _describe(params.plugin),
-        "layout": dataclasses.asdict(params.layout),
+        "layout": names.of_layout(params.layout),
         "preset": params.preset,
         "lambda_1": params.lambda_1,
         "lambda_2": params.lambda_2,
-        "pooling": dataclasses.asdict(fitted._pooling),
+        "pooling": names.of_pooling(fitted._pooling),
         "column_names": fitted._columns,
         "views": len(fitted._bank.spaces),
         "inputs": len(arrays["probe"]),
         "strata": None if calibration is None else calibration.scores.names,
     }
-    checkpoints.save(path, _FORMAT, _VERSION, checkpoints.named_leaves(arrays), settings)
+    arrays = {
+        **checkpoints.named_leaves(arrays),
+        **by_name(names.scales(), params.scales),
+        **by_name(names.history(), fitted.history),
+        **by_name(names.bank(len(fitted._bank.spaces)), fitted._bank),
+        **by_name(
+            names.calibration(settings["strata"], params.layout),
+            calibration and calibration.arrays(),
+        ),
+    }
+    FORMAT.save(path, Contents(arrays, settings))
 
 
 def load(
@@ -68,14 +70,14 @@ def load(
         OSError, ValueError: The folder is missing or damaged, or is for another model.
     """
     inputs.check_parts(parts)
-    arrays, settings = checkpoints.load(path, _FORMAT, _VERSION)
+    arrays, settings = FORMAT.load(path)
 
     def part(name: str, template: Any) -> Any:
         return checkpoints.fill(template, arrays, name)
 
     leaves = part("probe", [0] * settings["inputs"])
     probe = _same_model(path, parts, leaves, settings, arrays)
-    layout = Layout(**settings["layout"])
+    layout = names.to_layout(settings["layout"])
     if plugin is None:
         if settings["plugin"] is None:
             raise ValueError(f"{path} was fitted with your own plug-in. Pass it again as plugin=.")
@@ -90,15 +92,16 @@ def load(
         )
     params = Params(
         **part("", template),
-        scales=part("scales", _zeros(Scales)),
+        scales=from_names(names.scales(), arrays),
         plugin=structure,
         layout=layout,
         **{name: settings[name] for name in ("preset", "lambda_1", "lambda_2")},
     )
-    bank = part("bank", _zeros(Bank)._replace(spaces=(_zeros(Space),) * settings["views"]))
-    calibration = restore(arrays, settings["strata"], layout.classification)
+    bank = from_names(names.bank(settings["views"]), arrays)
+    held = from_names(names.calibration(settings["strata"], layout), arrays)
+    calibration = held and Calibration(**held)
     params, bank = jax.device_put((params, bank))
-    history, pooling = part("history", _zeros(History)), Pooling(**_tuples(settings["pooling"]))
+    history, pooling = from_names(names.history(), arrays), names.to_pooling(settings["pooling"])
     return Fitted(
         parts, params, history, bank, probe, calibration, pooling, tuple(settings["column_names"])
     )
@@ -129,10 +132,6 @@ def _describe(plugin: Any) -> dict[str, Any] | None:
         return None
     names = {field.name for field in dataclasses.fields(plugin)} - {"parent", "name"}
     return {"name": type(plugin).__name__, "fields": {n: getattr(plugin, n) for n in sorted(names)}}
-
-
-def _zeros(kind: Any) -> Any:
-    return kind(*[0] * len(kind._fields))
 
 
 def _tuples(value: Any) -> Any:

@@ -7,14 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax import inputs, uncertainty
-from cupid_jax.calibration import restore
-from cupid_jax.layout import Layout, token_mask
+from cupid_jax import inputs, names, uncertainty
+from cupid_jax.calibration import Calibration
+from cupid_jax.layout import token_mask
 from cupid_jax.uncertainty import Uncertainty
 from cupid_jax.views import Pooling
 from uq_jax import batches, checkpoints, checks
+from uq_jax.formats import Format, from_names
 
-FORMAT, VERSION = "cupid-export", 1
+FORMAT = Format("cupid-export")
 # The fields of `Uncertainty` that a program returns, there without the underscores.
 RESULTS = ("prediction", "aleatoric", "epistemic", "novelty", "_logits", "_doubt")
 
@@ -38,7 +39,7 @@ class _Program:
 
     def shapes(self, rows: int) -> inputs.Shapes:
         activation, output = ((rows, *self.signature[name]) for name in ("activation", "output"))
-        return inputs.Shapes(Layout(**self.signature["layout"]), activation, output)
+        return inputs.Shapes(names.to_layout(self.signature["layout"]), activation, output)
 
 
 class Exported:
@@ -56,7 +57,9 @@ class Exported:
         self._platforms, self._columns = settings["platforms"], tuple(settings["column_names"])
         self._weights = jax.device_put(checkpoints.fill(programs[0].weights, arrays, "weights"))
         self._pooling = Pooling((), (), settings["masked"])
-        self._calibration = restore(arrays, settings["strata"], self.task == "classification")
+        layout = programs[0].shapes(1).layout
+        held = from_names(names.calibration(settings["strata"], layout), arrays)
+        self._calibration = held and Calibration(**held)
 
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
         """As `Fitted.predict`, for any number of rows of a shape that was exported."""
@@ -111,7 +114,7 @@ def load_exported(path: str | os.PathLike[str]) -> Exported:
     Raises:
         OSError, ValueError: The folder is missing or damaged, or this JAX or device cannot run it.
     """
-    arrays, settings = checkpoints.load(path, FORMAT, VERSION)
+    arrays, settings = FORMAT.load(path)
     if (here := jax.export.default_export_platform()) not in settings["platforms"]:
         raise ValueError(
             f"{path} runs on {' and '.join(settings['platforms'])}, and JAX uses {here} here. "

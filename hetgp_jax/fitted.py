@@ -10,18 +10,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax import inputs, loop, model
+from hetgp_jax import inputs, model, storage
 from hetgp_jax.likelihoods import Components
 from hetgp_jax.presets import MAX_BATCH_SIZE, Preset
-from hetgp_jax.scaling import Affine, Scaling
+from hetgp_jax.scaling import Scaling
 from hetgp_jax.uncertainty import Calibration, Uncertainty
-from uq_jax import batches, checkpoints, checks, conformal
+from uq_jax import batches, checks, conformal
 from uq_jax.compiling import quick_jit
+from uq_jax.formats import Contents
 
 if TYPE_CHECKING:
     from uq_jax.report import Report
 
-FORMAT, FORMAT_VERSION = "hetgp", 1
 _STATIC = {"static": True}
 
 
@@ -101,7 +101,7 @@ class FittedGP:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to the folder `path`. If that fails, an older save there stays whole."""
-        checkpoints.save(path, FORMAT, FORMAT_VERSION, *contents(self))
+        storage.FORMAT.save(path, contents(self))
 
     def __repr__(self) -> str:
         return (
@@ -140,40 +140,23 @@ class FittedGP:
 
 def load(path: str | os.PathLike[str]) -> FittedGP:
     """The fit that `save` wrote to the folder `path`."""
-    return restore(*checkpoints.load(path, FORMAT, FORMAT_VERSION))
+    return restore(storage.FORMAT.load(path))
 
 
-def contents(gp: FittedGP) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arrays and the settings that a saved fit holds."""
+def contents(gp: FittedGP) -> Contents:
+    """`gp` as it is saved."""
     scores = None if gp._calibration is None else gp._calibration.scores
-    settings = {
-        "preset": dataclasses.asdict(gp.preset),
-        "output_shape": gp.output_shape,
-        "column_names": gp.column_names,
-        "strata": None if scores is None else scores.names,
-    }
-    arrays = {name.lstrip("_"): leaf for name, leaf in checkpoints.named_leaves(gp).items()}
-    return arrays | checkpoints.named_leaves(scores, "scores"), settings
+    about = gp.preset, gp.output_shape, gp.column_names
+    record = storage.Record(gp.params, gp._scaling, gp._correction_share, scores, *about)
+    return storage.contents(record)
 
 
-def restore(arrays: dict[str, Any], settings: dict[str, Any]) -> FittedGP:
+def restore(contents: Contents) -> FittedGP:
     """The inverse of `contents`."""
-    preset, strata = Preset(**settings["preset"]), settings["strata"]
-    calibration = None
-    if strata is not None:
-        scores = conformal.Scores(0, 0, tuple(strata))
-        calibration = Calibration(checkpoints.fill(scores, arrays, "scores"))
-    # Only the structure of this template is used: every leaf comes from the file.
-    template = FittedGP(
-        loop.start(np.zeros((1, 1)), preset).params,
-        Scaling(Affine(0, 0), Affine(0, 0), 0, 0, 0, 0, (0, 0)),
-        0,
-        calibration,
-        preset,
-        tuple(settings["output_shape"]),
-        tuple(settings["column_names"]),
-    )
-    return checkpoints.fill(template, arrays | {f"_{name}": a for name, a in arrays.items()})
+    record = storage.record(contents)
+    calibration = None if record.scores is None else Calibration(record.scores)
+    about = record.preset, record.output_shape, record.column_names
+    return FittedGP(record.params, record.scaling, record.correction_share, calibration, *about)
 
 
 def _residuals(

@@ -74,9 +74,9 @@ def save(
 
 
 def load(
-    path: str | os.PathLike[str], kind: str, version: int
-) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The arrays, on the host, and the settings that `save` wrote, after checking every byte."""
+    path: str | os.PathLike[str], kind: str, newest: int
+) -> tuple[dict[str, np.ndarray], dict[str, Any], int]:
+    """The arrays, settings and version, up to `newest`, that `save` wrote. All is checked."""
     import orbax.checkpoint as ocp
 
     folder = _folder(path)
@@ -86,10 +86,10 @@ def load(
             f"{folder} holds a {manifest['format']!r} fit, not a {kind!r} one. "
             f"Open it with {_OPENERS.get(manifest['format'], 'the call that wrote it')}."
         )
-    if manifest["format_version"] != version:
+    if (version := manifest["format_version"]) not in range(1, newest + 1):
         raise ValueError(
-            f"{folder} has format version {manifest['format_version']}, and this release reads "
-            f"version {version}. Upgrade cupid-jax."
+            f"{folder} has format version {version}, and this release reads up to version "
+            f"{newest}. Upgrade cupid-jax."
         )
     if manifest.pop("checksum", None) != _checksum(manifest):
         raise _damaged(folder, f"{_MANIFEST} does not match its checksum")
@@ -103,7 +103,7 @@ def load(
     as_numpy = {k: ocp.RestoreArgs(restore_type=np.ndarray) for k, v in arrays.items() if v.size}
     with _checkpointer() as checkpointer:
         restored = checkpointer.restore(stored, restore_args=as_numpy)
-    return arrays | {k: np.asarray(v) for k, v in restored.items()}, manifest["settings"]
+    return arrays | {k: np.asarray(v) for k, v in restored.items()}, manifest["settings"], version
 
 
 def exists(path: str | os.PathLike[str]) -> bool:

@@ -64,7 +64,7 @@ class Checkpoint:
             raise FileNotFoundError(f"Not every process finds {self.path}. Use a shared folder.")
         if not found:
             return {}
-        arrays, settings = checkpoints.load(self.path, self._kind, _VERSION)
+        arrays, settings, _ = checkpoints.load(self.path, self._kind, _VERSION)
         same_call, same_rows = (settings[name] == own for name, own in self._identity.items())
         if not same_call or not (same_rows or any(self._devices.gather(varies()))):
             raise ValueError(

@@ -22,7 +22,7 @@ _TOTALS = {"total", "totals", "grand total", "sum"}
 
 def fit(options: Namespace) -> None:
     """Print the columns' uses and the scores on held-out rows, then fit on all rows and save."""
-    checkpoints.refuse_foreign(options.out, model.FORMAT)
+    checkpoints.refuse_foreign(options.out, model.FORMAT.name)
     if options.plot:
         writing.check_destination("--plot", options.plot, options.table, options.out)
     outcomes = [options.target, options.prediction]

@@ -9,9 +9,9 @@ import pandas as pd
 import hetgp_jax as hetgp
 from hetgp_jax import fitted
 from hetgp_jax.tables.encoding import Column, Encoding
-from uq_jax import checkpoints
+from uq_jax.formats import Contents, Format
 
-FORMAT, FORMAT_VERSION = "hetgp-table", 1
+FORMAT = Format("hetgp-table")
 RESULTS = ("corrected", "low", "high", "aleatoric", "epistemic")
 # Encoded rows can be far wider than the table's, so only so many are encoded at once.
 MAX_FITTED_ROWS, _CHUNK = 200_000, 16_384
@@ -49,18 +49,24 @@ class TableModel(NamedTuple):
 
     def save(self, path: Path) -> None:
         arrays, gp = fitted.contents(self.gp)
-        columns = [column._asdict() for column in self.encoding.columns]
+        columns = [
+            {"name": c.name, "kind": c.kind, "levels": c.levels, "fill": c.fill, "other": c.other}
+            for c in self.encoding.columns
+        ]
         settings = {
             "gp": gp,
             "columns": columns,
             "prediction": self.prediction,
             "missing": self.missing,
         }
-        checkpoints.save(path, FORMAT, FORMAT_VERSION, arrays, settings)
+        FORMAT.save(path, Contents(arrays, settings))
 
 
 def load(path: Path) -> TableModel:
-    arrays, settings = checkpoints.load(path, FORMAT, FORMAT_VERSION)
-    columns = tuple(Column(**c | {"levels": tuple(c["levels"])}) for c in settings["columns"])
-    gp = fitted.restore(arrays, settings["gp"])
+    arrays, settings = FORMAT.load(path)
+    columns = tuple(
+        Column(c["name"], c["kind"], tuple(c["levels"]), c["fill"], c["other"])
+        for c in settings["columns"]
+    )
+    gp = fitted.restore(Contents(arrays, settings["gp"]))
     return TableModel(gp, Encoding(columns, {}), settings["prediction"], tuple(settings["missing"]))

@@ -19,7 +19,7 @@ def saved(tmp_path):
 
 
 def test_arrays_keep_their_values_shapes_and_types(saved):
-    arrays, settings = checkpoints.load(saved, "demo", 1)
+    arrays, settings, _ = checkpoints.load(saved, "demo", 1)
     assert settings == {"name": "old"}
     for name, value in ARRAYS.items():
         np.testing.assert_array_equal(arrays[name], value, strict=True)

@@ -1,0 +1,106 @@
+"""The saved format `hetgp`: the name of every array and setting, and the way to and from them."""
+
+from typing import Any, NamedTuple
+
+from hetgp_jax.gaussians import Posterior
+from hetgp_jax.kernels import ColumnKernel, SquaredExponential
+from hetgp_jax.likelihoods import Gaussian, Mixture
+from hetgp_jax.model import Params
+from hetgp_jax.presets import Preset
+from hetgp_jax.scaling import Affine, Scaling
+from hetgp_jax.sparse_gp import SparseGP
+from uq_jax.conformal import Scores
+from uq_jax.formats import Contents, Format, by_name, from_names
+
+FORMAT = Format("hetgp")
+
+# `Preset`'s fields are public, and so are stored under their own names.
+_PRESET = (
+    *("inducing_points", "noise_inducing_points", "column_kernel", "learned_noise_shape"),
+    *("prediction_as_input", "robust_scaling", "widening", "batch_size", "step_size"),
+    *("learning_rate", "warm_up", "wind_down", "max_steps", "tolerance"),
+)
+_SCALING = Scaling(
+    x=Affine(centre="scaling/x/centre", weight="scaling/x/weight"),
+    prediction=Affine(centre="scaling/prediction/centre", weight="scaling/prediction/weight"),
+    offset="scaling/offset",
+    unit="scaling/unit",
+    inflation="scaling/inflation",
+    checked="scaling/checked",
+    seen=("scaling/seen/0", "scaling/seen/1"),
+)
+
+
+class Record(NamedTuple):
+    """All that a fit is made of, in the order of `FittedGP`'s fields."""
+
+    params: Params
+    scaling: Scaling
+    correction_share: Any
+    scores: Scores | None
+    preset: Preset
+    output_shape: tuple[int, ...]
+    column_names: tuple[str, ...]
+
+
+def contents(record: Record) -> Contents:
+    """`record` as it is saved."""
+    strata = None if record.scores is None else record.scores.names
+    arrays = {
+        **by_name(_params(record.preset), record.params),
+        **by_name(_SCALING, record.scaling),
+        "correction_share": record.correction_share,
+        **by_name(_scores(strata), record.scores),
+    }
+    settings = {
+        "preset": {name: getattr(record.preset, name) for name in _PRESET},
+        "output_shape": record.output_shape,
+        "column_names": record.column_names,
+        "strata": strata,
+    }
+    return Contents(arrays, settings)
+
+
+def record(contents: Contents) -> Record:
+    """The inverse of `contents`."""
+    arrays, settings = contents
+    preset = Preset(**settings["preset"])
+    return Record(
+        params=from_names(_params(preset), arrays),
+        scaling=from_names(_SCALING, arrays),
+        correction_share=arrays["correction_share"],
+        scores=from_names(_scores(settings["strata"]), arrays),
+        preset=preset,
+        output_shape=tuple(settings["output_shape"]),
+        column_names=tuple(settings["column_names"]),
+    )
+
+
+def _params(preset: Preset) -> Params:
+    mixture = _named(Mixture, "params/likelihood", "tail", "skew", "logits", "shifts")
+    return Params(
+        mean=_gp("params/mean", preset),
+        noise=_gp("params/noise", preset),
+        noise_level="params/noise_level",
+        likelihood=mixture if preset.learned_noise_shape else Gaussian(),
+    )
+
+
+def _gp(prefix: str, preset: Preset) -> SparseGP:
+    kernel = _named(SquaredExponential, f"{prefix}/kernel", "log_amplitude", "log_length")
+    if preset.column_kernel:
+        fields = "log_amplitude", "log_length", "log_slope", "log_relevance", "reach"
+        kernel = _named(ColumnKernel, f"{prefix}/kernel", *fields)
+    inducing: Any = f"{prefix}/inducing"
+    posterior = _named(Posterior, f"{prefix}/posterior", "mean", "covariance")
+    return SparseGP(kernel=kernel, inducing=inducing, posterior=posterior)
+
+
+def _named(public_class: Any, prefix: str, *fields: str) -> Any:
+    return public_class(**{field: f"{prefix}/{field}" for field in fields})
+
+
+def _scores(strata: Any) -> Scores | None:
+    if strata is None:
+        return None
+    return Scores(values="scores/values", codes="scores/codes", names=tuple(strata))
