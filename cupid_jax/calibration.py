@@ -13,8 +13,8 @@ from cupid_jax import inputs, risk
 from cupid_jax.inputs import Rows
 from cupid_jax.risk import Risk
 from cupid_jax.sources import Source
-from uq_jax import batches
 from uq_jax.conformal import Scores
+from uq_jax.rows import batches
 
 MAX_POSITIONS = 200_000  # Beyond this many, a uniform sample is kept.
 

@@ -16,9 +16,9 @@ from cupid_jax.model import Frozen
 from cupid_jax.sources import Source
 from cupid_jax.splitting import Features, Split
 from cupid_jax.views import Pooling, Vectors
-from uq_jax import batches
-from uq_jax.compiling import fusing_jit
-from uq_jax.devices import Devices
+from uq_jax.hardware.compiling import fusing_jit
+from uq_jax.hardware.devices import Devices
+from uq_jax.rows import batches
 
 
 class Encoded(NamedTuple):

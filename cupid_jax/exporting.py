@@ -11,15 +11,16 @@ import numpy as np
 from cupid_jax import encoding, inputs, names
 from cupid_jax.fitted import Fitted
 from cupid_jax.serving import FORMAT, RESULTS
-from uq_jax import batches, checkpoints
-from uq_jax.formats import Contents, by_name
+from uq_jax.rows import batches
+from uq_jax.storage import folders
+from uq_jax.storage.formats import Contents, by_name
 
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
 
 def export(fitted: Fitted, path: str | os.PathLike[str], *examples: Any) -> None:
     """Write a program for the shape of each of `examples`, or else of the rows given to `fit`."""
-    checkpoints.refuse_foreign(path, FORMAT.name)
+    folders.refuse_foreign(path, FORMAT.name)
     leaves, calibration = jax.tree.leaves(fitted), fitted._calibration
     # Random keys cannot be stored as arrays, so they alone stay in the program.
     weights = {str(i): leaf for i, leaf in enumerate(leaves) if not _is_key(leaf)}
@@ -50,7 +51,7 @@ def export(fitted: Fitted, path: str | os.PathLike[str], *examples: Any) -> None
         "programs": signatures,
     }
     held = by_name(names.calibration(settings["strata"], fitted.params.layout), held)
-    FORMAT.save(path, Contents(checkpoints.named_leaves(arrays) | held, settings))
+    FORMAT.save(path, Contents(folders.named_leaves(arrays) | held, settings))
 
 
 def _lower(fitted: Fitted, weights: Any, x: Any, shapes: inputs.Shapes) -> jax.export.Exported:
@@ -61,7 +62,7 @@ def _lower(fitted: Fitted, weights: Any, x: Any, shapes: inputs.Shapes) -> jax.e
         held = [weights.get(str(i), leaf) for i, leaf in enumerate(leaves)]
         whole = jax.tree.unflatten(structure, held)
         named, mask = batches.take((named, mask), None)
-        result = whole.apply(checkpoints.fill(x, named, "x"), mask=mask)
+        result = whole.apply(folders.fill(x, named, "x"), mask=mask)
         return batches.take({name.strip("_"): getattr(result, name) for name in RESULTS}, 0)
 
     def outline(array: Any, shape: tuple[Any, ...]) -> jax.ShapeDtypeStruct:
@@ -71,7 +72,7 @@ def _lower(fitted: Fitted, weights: Any, x: Any, shapes: inputs.Shapes) -> jax.e
     program, (rows,) = jax.jit(jax.vmap(one_row, (None, 0, 0))), jax.export.symbolic_shape("rows")
     arguments = (
         {name: outline(array, np.shape(array)) for name, array in weights.items()},
-        {k: outline(v, (rows, *v.shape[1:])) for k, v in checkpoints.named_leaves(x, "x").items()},
+        {k: outline(v, (rows, *v.shape[1:])) for k, v in folders.named_leaves(x, "x").items()},
         outline(True, (rows, shapes.activation[1])) if len(shapes.activation) == 3 else None,
     )
     here, causes = jax.export.default_export_platform(), []

@@ -11,8 +11,8 @@ import numpy as np
 from cupid_jax.encoding import Cache, Encoder, Sample
 from cupid_jax.progress import Schedule
 from cupid_jax.sources import Source, hold_back
-from uq_jax import batches
-from uq_jax.devices import Devices
+from uq_jax.hardware.devices import Devices
+from uq_jax.rows import batches
 
 _HELD_SHARE, _MAX_HELD = 0.15, 2048
 _VIEW_BYTES, _SCALE_BYTES = 2**28, 2**25

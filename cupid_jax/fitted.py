@@ -18,8 +18,9 @@ from cupid_jax.sources import Source
 from cupid_jax.splitting import Split
 from cupid_jax.uncertainty import Uncertainty
 from cupid_jax.views import Pooling
-from uq_jax import batches, checks, conformal
-from uq_jax.devices import Devices
+from uq_jax import checks, conformal
+from uq_jax.hardware.devices import Devices
+from uq_jax.rows import batches
 
 if TYPE_CHECKING:
     from uq_jax.report import Report

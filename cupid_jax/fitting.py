@@ -22,10 +22,12 @@ from cupid_jax.sources import Source, validation_source
 from cupid_jax.splitting import Split
 from cupid_jax.training import State
 from cupid_jax.views import Pooling, Vectors
-from uq_jax import batches, checks, conformal, resuming
-from uq_jax.compiling import once_jit
-from uq_jax.devices import Devices, on_its_own_mesh
-from uq_jax.resuming import Checkpoint
+from uq_jax import checks, conformal
+from uq_jax.hardware.compiling import once_jit
+from uq_jax.hardware.devices import Devices, on_its_own_mesh
+from uq_jax.rows import batches
+from uq_jax.storage import resuming
+from uq_jax.storage.resuming import Checkpoint
 
 _quick_init = once_jit(training.init, static_argnames=("task", "optimizer", "dtype"))
 

@@ -10,7 +10,8 @@ from cupid_jax import model
 from cupid_jax.layout import Layout, Shape, target_mask
 from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import input_structure
-from uq_jax import batches, checks
+from uq_jax import checks
+from uq_jax.rows import batches
 
 
 class Rows(NamedTuple):

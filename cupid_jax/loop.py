@@ -18,10 +18,11 @@ from cupid_jax.plugins import standard
 from cupid_jax.progress import INTERVAL, History, Progress, Schedule
 from cupid_jax.splitting import Split
 from cupid_jax.training import State
-from uq_jax import batches, checkpoints
-from uq_jax.compiling import quick_jit
-from uq_jax.devices import Devices
-from uq_jax.resuming import Checkpoint
+from uq_jax.hardware.compiling import quick_jit
+from uq_jax.hardware.devices import Devices
+from uq_jax.rows import batches
+from uq_jax.storage import folders
+from uq_jax.storage.resuming import Checkpoint
 
 _ROUND_BYTES = 2**28
 _STANDARD = (standard.DensePlugin, standard.ConvPlugin, standard.TokenPlugin)
@@ -51,9 +52,7 @@ def train(
     params, moving = state.params, _on_host((state.params.weights, state.opt_state))
     done = schedule.start(moving[0])
     if saved:
-        found = checkpoints.fill(
-            {"scales": params.scales, "state": moving, "progress": done}, saved
-        )
+        found = folders.fill({"scales": params.scales, "state": moving, "progress": done}, saved)
         params, moving, done = (
             params.replace(scales=found["scales"]),
             found["state"],

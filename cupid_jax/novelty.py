@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cupid_jax.views import Vectors
-from uq_jax import batches
+from uq_jax.rows import batches
 
 BANK_SIZE = 16_384
 MAX_BANK_SIZE = 1_000_000

@@ -14,8 +14,8 @@ from cupid_jax.model import Params
 from cupid_jax.plugins import adapter
 from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import input_structure
-from uq_jax import checkpoints
-from uq_jax.formats import Contents, Format, by_name, from_names
+from uq_jax.storage import folders
+from uq_jax.storage.formats import Contents, Format, by_name, from_names
 
 FORMAT = Format("cupid")
 _PLUGINS = {name: getattr(plugins, name) for name in plugins.__all__}
@@ -44,7 +44,7 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
         "strata": None if calibration is None else calibration.scores.names,
     }
     arrays = {
-        **checkpoints.named_leaves(arrays),
+        **folders.named_leaves(arrays),
         **by_name(names.scales(), params.scales),
         **by_name(names.history(), fitted.history),
         **by_name(names.bank(len(fitted._bank.spaces)), fitted._bank),
@@ -73,7 +73,7 @@ def load(
     arrays, settings = FORMAT.load(path)
 
     def part(name: str, template: Any) -> Any:
-        return checkpoints.fill(template, arrays, name)
+        return folders.fill(template, arrays, name)
 
     leaves = part("probe", [0] * settings["inputs"])
     probe = _same_model(path, parts, leaves, settings, arrays)
@@ -86,7 +86,7 @@ def load(
     structure, *variables = adapter.outline(plugin, inputs.shapes_of(parts, task, probe).activation)
     template = dict(zip(("weights", "buffers"), variables, strict=True))
     stored = {k: v.shape for k, v in arrays.items() if k.startswith(("weights/", "buffers/"))}
-    if stored != {k: np.shape(v) for k, v in checkpoints.named_leaves(template).items()}:
+    if stored != {k: np.shape(v) for k, v in folders.named_leaves(template).items()}:
         raise ValueError(
             f"{path} holds the weights of another plug-in. Pass the one that was fitted."
         )
@@ -122,7 +122,7 @@ def _same_model(
         found = fingerprint.take(parts, probe)
     except (TypeError, ValueError) as cause:
         raise ValueError(refusal.format("it takes other inputs")) from cause
-    if name := fingerprint.difference(checkpoints.fill(found, arrays, "fingerprint"), found, error):
+    if name := fingerprint.difference(folders.fill(found, arrays, "fingerprint"), found, error):
         raise ValueError(refusal.format(f"there is a difference in its {name}"))
     return probe
 

@@ -12,8 +12,10 @@ from cupid_jax.calibration import Calibration
 from cupid_jax.layout import token_mask
 from cupid_jax.uncertainty import Uncertainty
 from cupid_jax.views import Pooling
-from uq_jax import batches, checkpoints, checks
-from uq_jax.formats import Format, from_names
+from uq_jax import checks
+from uq_jax.rows import batches
+from uq_jax.storage import folders
+from uq_jax.storage.formats import Format, from_names
 
 FORMAT = Format("cupid-export")
 # The fields of `Uncertainty` that a program returns, there without the underscores.
@@ -55,7 +57,7 @@ class Exported:
         self.task: str = settings["task"]
         self._programs, self._x64 = programs, settings["x64"]
         self._platforms, self._columns = settings["platforms"], tuple(settings["column_names"])
-        self._weights = jax.device_put(checkpoints.fill(programs[0].weights, arrays, "weights"))
+        self._weights = jax.device_put(folders.fill(programs[0].weights, arrays, "weights"))
         self._pooling = Pooling((), (), settings["masked"])
         layout = programs[0].shapes(1).layout
         held = from_names(names.calibration(settings["strata"], layout), arrays)
@@ -64,7 +66,7 @@ class Exported:
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
         """As `Fitted.predict`, for any number of rows of a shape that was exported."""
         checks.column_names(x, self._columns)
-        named = checkpoints.named_leaves(inputs.check_x("x", x), "x")
+        named = folders.named_leaves(inputs.check_x("x", x), "x")
         program = self._program_for(named)
         named = {name: _cast(name, array, program.x[name].dtype) for name, array in named.items()}
         shapes = program.shapes(batches.count(named))

@@ -10,7 +10,9 @@ import numpy as np
 from cupid_jax import inputs
 from cupid_jax.inputs import Rows, Shapes
 from cupid_jax.splitting import Split
-from uq_jax import batches, checks, resuming
+from uq_jax import checks
+from uq_jax.rows import batches
+from uq_jax.storage import resuming
 
 
 def hold_back(

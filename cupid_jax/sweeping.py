@@ -15,7 +15,8 @@ from cupid_jax.layout import target_mask, token_mask
 from cupid_jax.sources import Source, hold_back, validation_source
 from cupid_jax.splitting import Split, layers, split
 from cupid_jax.training import TASKS
-from uq_jax import batches, checks, conformal
+from uq_jax import checks, conformal
+from uq_jax.rows import batches
 from uq_jax.table import Table
 
 if TYPE_CHECKING:

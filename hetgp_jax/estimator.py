@@ -19,9 +19,11 @@ from hetgp_jax.model import Params
 from hetgp_jax.presets import Preset
 from hetgp_jax.scaled import Scaled
 from hetgp_jax.scaling import Scaling
-from uq_jax import batches, checkpoints, checks
-from uq_jax.devices import Devices, on_its_own_mesh
-from uq_jax.resuming import Checkpoint
+from uq_jax import checks
+from uq_jax.hardware.devices import Devices, on_its_own_mesh
+from uq_jax.rows import batches
+from uq_jax.storage import folders
+from uq_jax.storage.resuming import Checkpoint
 
 
 @on_its_own_mesh
@@ -78,12 +80,12 @@ def fit(
     saved = folder.open(call, sample.digest, lambda: sampling.varies(source))
     scaling = Scaling.of(*rows, preset)
     if saved:  # A loader that shuffles may have given another sample this time.
-        scaling = checkpoints.fill(scaling, saved, "scaling")
+        scaling = folders.fill(scaling, saved, "scaling")
     scaled = Scaled.of(rows, scaling, seed)
     bar = tqdm(desc="HetGP", unit=" steps", leave=False, disable=None if progress else True)
     plan = loop.Plan.of(preset, len(rows.x))
     runs = [loop.begin(points, preset, plan) for points in scaled.inducing_points(preset)]
-    runs = checkpoints.fill(runs, saved, "runs") if saved else runs
+    runs = folders.fill(runs, saved, "runs") if saved else runs
     fitted = FittedGP(_stacked(runs), scaling, np.ones(len(runs)), None, preset, *layout[1:])
     some = batches.take(rows, scaled.orders[0, :8192])
     with bar, _one_blas_thread(), ThreadPoolExecutor(1) as pool:

@@ -15,9 +15,10 @@ from hetgp_jax.likelihoods import Components
 from hetgp_jax.presets import MAX_BATCH_SIZE, Preset
 from hetgp_jax.scaling import Scaling
 from hetgp_jax.uncertainty import Calibration, Uncertainty
-from uq_jax import batches, checks, conformal
-from uq_jax.compiling import quick_jit
-from uq_jax.formats import Contents
+from uq_jax import checks, conformal
+from uq_jax.hardware.compiling import quick_jit
+from uq_jax.rows import batches
+from uq_jax.storage.formats import Contents
 
 if TYPE_CHECKING:
     from uq_jax.report import Report

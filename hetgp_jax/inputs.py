@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uq_jax import batches, checks
+from uq_jax import checks
+from uq_jax.rows import batches
 
 MAX_COLUMNS = 4096
 MAX_OUTPUTS = 256

@@ -15,9 +15,9 @@ from hetgp_jax import training
 from hetgp_jax.kernels import SquaredExponential
 from hetgp_jax.likelihoods import Gaussian
 from hetgp_jax.presets import Preset
-from uq_jax import batches
-from uq_jax.compiling import quick_jit
-from uq_jax.devices import Devices
+from uq_jax.hardware.compiling import quick_jit
+from uq_jax.hardware.devices import Devices
+from uq_jax.rows import batches
 
 ROUND = 20  # Steps that are queued on the device between two looks at the loss.
 _WARM_UP_ROUNDS, _WARM_UP_STRICTNESS = 2, 0.05

@@ -11,8 +11,9 @@ import numpy as np
 
 from hetgp_jax.inputs import Rows, Source
 from hetgp_jax.presets import Preset
-from uq_jax import batches, resuming
-from uq_jax.devices import Devices
+from uq_jax.hardware.devices import Devices
+from uq_jax.rows import batches
+from uq_jax.storage import resuming
 
 MIN_ROWS = 4
 

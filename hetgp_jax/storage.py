@@ -10,7 +10,7 @@ from hetgp_jax.presets import Preset
 from hetgp_jax.scaling import Affine, Scaling
 from hetgp_jax.sparse_gp import SparseGP
 from uq_jax.conformal import Scores
-from uq_jax.formats import Contents, Format, by_name, from_names
+from uq_jax.storage.formats import Contents, Format, by_name, from_names
 
 FORMAT = Format("hetgp")
 

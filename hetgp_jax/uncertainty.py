@@ -12,8 +12,10 @@ import numpy as np
 
 from hetgp_jax import predictive
 from hetgp_jax.likelihoods import Components
-from uq_jax import batches, checks, conformal, resuming
-from uq_jax.compiling import quick_jit
+from uq_jax import checks, conformal
+from uq_jax.hardware.compiling import quick_jit
+from uq_jax.rows import batches
+from uq_jax.storage import resuming
 
 # Conformal scores count distance from the median in units of the reach to these quantiles.
 _REFERENCE_TAIL = 0.05

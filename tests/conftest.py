@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from uq_jax import checkpoints
+from uq_jax.storage import folders
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -86,7 +86,7 @@ def kill_while_saving():
 
     def kill(process, folder):
         while process.poll() is None and not (
-            checkpoints.exists(folder) and len(list(folder.iterdir())) > 2
+            folders.exists(folder) and len(list(folder.iterdir())) > 2
         ):
             time.sleep(0.002)
         process.kill()

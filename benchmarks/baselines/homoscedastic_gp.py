@@ -13,7 +13,7 @@ from jax.scipy.linalg import solve_triangular
 from scipy import optimize
 
 from benchmarks.baselines.variance_networks import Predictive, normal
-from uq_jax.compiling import quick_jit
+from uq_jax.hardware.compiling import quick_jit
 
 INDUCING_POINTS = 50
 _ITERATIONS, _JITTER = 150, 1e-6

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import optax
 
-from uq_jax import batches
+from uq_jax.rows import batches
 
 _LOOKS = 50  # At the held-back rows, over the whole of training.
 

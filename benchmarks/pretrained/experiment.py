@@ -10,7 +10,7 @@ import numpy as np
 import cupid_jax as cupid
 from benchmarks.data import locate
 from benchmarks.runner import Experiment, Run
-from uq_jax import batches
+from uq_jax.rows import batches
 from uq_jax.table import Table
 
 Model = Callable[[jax.Array], jax.Array]

@@ -15,7 +15,8 @@ from benchmarks.models.generator import adam
 from benchmarks.superres import rivals
 from cupid_jax import model
 from cupid_jax.plugins import PaperPlugin
-from uq_jax import batches, metrics
+from uq_jax import metrics
+from uq_jax.rows import batches
 
 _FIRST_LAYER = "trunk/Conv_0"
 # The CUPID paper's settings are noise of 0.005% and dropout of 0.3, at a layer it does not name.

@@ -13,7 +13,7 @@ from cupid_jax import inputs, losses, model
 from cupid_jax.fitted import Fitted
 from cupid_jax.splitting import Features, Split
 from cupid_jax.theory import common
-from uq_jax import batches
+from uq_jax.rows import batches
 
 
 class Equivalence(NamedTuple):

@@ -12,7 +12,8 @@ from cupid_jax.fitted import Fitted
 from cupid_jax.model import Params
 from cupid_jax.splitting import Features, Split
 from cupid_jax.theory import common
-from uq_jax import batches, checks
+from uq_jax import checks
+from uq_jax.rows import batches
 
 
 class Decomposition(NamedTuple):

@@ -14,7 +14,7 @@ from hetgp_jax.tables import model, reading, writing
 from hetgp_jax.tables.encoding import Encoding, Kind, plain
 from hetgp_jax.tables.parsing import Parser
 from hetgp_jax.tables.reading import Sheet
-from uq_jax import checkpoints
+from uq_jax.storage import folders
 
 MIN_CHECKED_ROWS, MAX_HELD_OUT_ROWS = 20, 20_000
 _TOTALS = {"total", "totals", "grand total", "sum"}
@@ -22,7 +22,7 @@ _TOTALS = {"total", "totals", "grand total", "sum"}
 
 def fit(options: Namespace) -> None:
     """Print the columns' uses and the scores on held-out rows, then fit on all rows and save."""
-    checkpoints.refuse_foreign(options.out, model.FORMAT.name)
+    folders.refuse_foreign(options.out, model.FORMAT.name)
     if options.plot:
         writing.check_destination("--plot", options.plot, options.table, options.out)
     outcomes = [options.target, options.prediction]

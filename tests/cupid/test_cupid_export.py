@@ -14,7 +14,7 @@ from flax import nnx
 from problems import assert_same
 
 import cupid_jax as cupid
-from uq_jax import checkpoints
+from uq_jax.storage import folders
 
 pytestmark = pytest.mark.usefixtures("quick_compiler")
 RNG = np.random.default_rng(0)
@@ -137,16 +137,16 @@ def test_few_compilations_and_no_weights_in_the_program(folder, compilations):
     for rows in range(1, 101):
         served.predict(TABLE[:rows])
     assert len(compilations) <= 4
-    arrays, *_ = checkpoints.load(folder / "nnx", "cupid-export", 1)
+    arrays, *_ = folders.load(folder / "nnx", "cupid-export", 1)
     kernel = next(np.asarray(w) for w in nnx_fit().parts.weights if w.shape == (4, 4)).tobytes()
     assert [name[:7] for name, a in arrays.items() if kernel in a.tobytes()] == ["weights"]
 
 
 def test_a_program_that_this_jax_cannot_read_names_both_versions(folder, tmp_path):
-    arrays, settings, _ = checkpoints.load(folder / "nnx", "cupid-export", 1)
+    arrays, settings, _ = folders.load(folder / "nnx", "cupid-export", 1)
     newer = re.sub(b"(?<=ML\xefR).", b"\x7f", arrays["programs/0"].tobytes())  # MLIR's version.
     arrays["programs/0"] = np.frombuffer(newer, np.uint8)
-    checkpoints.save(tmp_path, "cupid-export", 1, arrays, settings | {"jax": "9.0"})
+    folders.save(tmp_path, "cupid-export", 1, arrays, settings | {"jax": "9.0"})
     with pytest.raises(ValueError, match=f"JAX 9.0, and JAX {jax.__version__} .* six months"):
         cupid.load_exported(tmp_path)
 

@@ -10,7 +10,7 @@ import pytest
 from problems import curve, curve_fit, digit_fit, digit_model, digit_parts, digits
 
 import cupid_jax as cupid
-from uq_jax import checkpoints
+from uq_jax.storage import folders
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_the_bank_is_bounded_and_can_be_left_out(tmp_path):
     for size in (50, 0):
         fitted = cupid.fit(digit_parts(), x, y, task="classification", max_steps=25, bank_size=size)
         fitted.save(tmp_path)
-        arrays = checkpoints.load(tmp_path, "cupid", 1)[0]
+        arrays = folders.load(tmp_path, "cupid", 1)[0]
         kept = [np.unique(a, axis=0) for name, a in arrays.items() if name.endswith("points")]
         assert set(map(len, kept)) == {size}
     fitted = cupid.load(tmp_path, digit_parts()).calibrate(*digits()[1])

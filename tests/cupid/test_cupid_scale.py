@@ -14,7 +14,7 @@ from cupid_worker import PLACES, fit, parts, rows
 from problems import assert_same
 
 import cupid_jax as cupid
-from uq_jax import checkpoints
+from uq_jax.storage import folders
 
 WORKER = Path(__file__).with_name("cupid_worker.py")
 
@@ -80,11 +80,11 @@ def test_a_killed_fit_resumes_from_its_last_checkpoint_to_the_same_result(
     folder = tmp_path / "checkpoint"
     with subprocess.Popen([sys.executable, WORKER, "checkpoint", folder]) as worker:
         kill_while_saving(worker, folder)
-    reached = int(checkpoints.load(folder, "cupid checkpoint", 1)[0]["progress/step"])
+    reached = int(folders.load(folder, "cupid checkpoint", 1)[0]["progress/step"])
     assert 0 < reached < 300 and reached % 7 == 0
 
-    saves, save = [], checkpoints.save
-    monkeypatch.setattr(checkpoints, "save", lambda *a: saves.append(a[3]) or save(*a))
+    saves, save = [], folders.save
+    monkeypatch.setattr(folders, "save", lambda *a: saves.append(a[3]) or save(*a))
     resumed = fit(*rows(), checkpoint=folder, checkpoint_every=reached + 1)
     assert saves[0]["progress/step"] == reached + 1
     assert_same(resumed.predict(PLACES), plain.predict(PLACES))

@@ -15,7 +15,7 @@ from hetgp_jax import predictive, sparse_gp
 from hetgp_jax.gaussians import Marginal, Posterior, inverse_root, kl_divergence
 from hetgp_jax.kernels import ColumnKernel, SquaredExponential
 from hetgp_jax.likelihoods import Gaussian, Mixture, expected_log_prob
-from uq_jax.compiling import quick_jit
+from uq_jax.hardware.compiling import quick_jit
 
 SKEWED = Mixture(np.float32(0.4), np.float32(0.6), *np.zeros((2, 10), np.float32))
 LIKELIHOODS = pytest.mark.parametrize("likelihood", [Gaussian(), SKEWED], ids=["normal", "skewed"])

@@ -16,8 +16,8 @@ import tinygp
 import hetgp_jax as hetgp
 from hetgp_jax import loop
 from hetgp_jax.likelihoods import Components
-from uq_jax.compiling import quick_jit
-from uq_jax.devices import Devices
+from uq_jax.hardware.compiling import quick_jit
+from uq_jax.hardware.devices import Devices
 
 
 class TwoScales(NamedTuple):

@@ -13,8 +13,8 @@ from scipy import stats
 
 import hetgp_jax as hetgp
 from hetgp_jax import inputs, sampling
-from uq_jax import checkpoints
-from uq_jax.devices import Devices
+from uq_jax.hardware.devices import Devices
+from uq_jax.storage import folders
 
 WORKER = Path(__file__).with_name("hetgp_worker.py")
 
@@ -81,10 +81,10 @@ def test_a_killed_fit_resumes_from_its_last_checkpoint_to_the_same_result(
     folder = tmp_path / "checkpoint"
     with subprocess.Popen([sys.executable, WORKER, "checkpoint", folder]) as worker:
         kill_while_saving(worker, folder)
-    reached = int(checkpoints.load(folder, "hetgp checkpoint", 1)[0]["runs/0/steps"])
+    reached = int(folders.load(folder, "hetgp checkpoint", 1)[0]["runs/0/steps"])
 
-    saves, save = [], checkpoints.save
-    monkeypatch.setattr(checkpoints, "save", lambda *a: saves.append(a[3]) or save(*a))
+    saves, save = [], folders.save
+    monkeypatch.setattr(folders, "save", lambda *a: saves.append(a[3]) or save(*a))
     resumed = fit(*rows(), checkpoint=folder, checkpoint_every=20)
     assert saves[0]["runs/0/steps"] == reached + 20
     np.testing.assert_array_equal(answers(resumed), answers(plain))

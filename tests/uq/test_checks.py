@@ -3,7 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from uq_jax import batches, checks
+from uq_jax import checks
+from uq_jax.rows import batches
 from uq_jax.table import Table
 
 

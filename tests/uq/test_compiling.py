@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from uq_jax.compiling import fusing_jit
+from uq_jax.hardware.compiling import fusing_jit
 
 
 def test_what_xla_cannot_run_fused_is_run_as_it_is():

@@ -3,7 +3,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from uq_jax.formats import Contents, Format, by_name, from_names
+from uq_jax.storage.formats import Contents, Format, by_name, from_names
 
 
 def renamed(contents):

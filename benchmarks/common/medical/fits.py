@@ -14,7 +14,7 @@ from benchmarks.common.medical.tasks import Task
 from benchmarks.runner import Run
 from benchmarks.summaries import timed
 from cupid_jax import model
-from uq_jax import batches
+from uq_jax.rows import batches
 
 # Its rate over its steps adds up to what Table 11's does over 15 epochs of GLV2.
 _SHORT_STEPS, _SHORT_ADAM = 400, optax.flatten(optax.adam(4e-4))

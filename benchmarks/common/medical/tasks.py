@@ -16,7 +16,7 @@ from benchmarks.data.medical import SPLITS, Images
 from benchmarks.models import resnet
 from benchmarks.models.fine_tuning import Network, Recipe, fine_tune
 from benchmarks.summaries import timed
-from uq_jax import batches
+from uq_jax.rows import batches
 
 CUTS = ("stage2", "stage3", "stage4")
 _CHUNK = 32

@@ -18,7 +18,7 @@ from benchmarks.models import regressors
 from benchmarks.models.regressors import Head, Recipe
 from hetgp_jax.kernels import SquaredExponential
 from hetgp_jax.likelihoods import Gaussian
-from uq_jax.compiling import quick_jit
+from uq_jax.hardware.compiling import quick_jit
 
 PAPER, DEFAULTS = "HetGP(r), paper preset", "HetGP(r), defaults"
 

@@ -12,7 +12,7 @@ from benchmarks.common.timing.measuring import compilations, medians, peak_megab
 from benchmarks.models.resnet import ResNet18
 from benchmarks.speed.workers import networks
 from uq_jax import metrics
-from uq_jax.compiling import fusing_jit
+from uq_jax.hardware.compiling import fusing_jit
 
 PACKAGES = ("cupid-jax", "jax", "flax")
 _PASSES, _PAPER_BATCH = 10, 4

@@ -14,8 +14,8 @@ from benchmarks.speed.workers import racing
 from hetgp_jax import loop, model, presets
 from hetgp_jax.kernels import SquaredExponential
 from hetgp_jax.likelihoods import Gaussian
-from uq_jax.compiling import quick_jit
-from uq_jax.devices import Devices
+from uq_jax.hardware.compiling import quick_jit
+from uq_jax.hardware.devices import Devices
 
 PACKAGES = ("cupid-jax", "jax")
 _QUEUED = 5

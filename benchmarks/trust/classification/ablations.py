@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 import cupid_jax as cupid
 from benchmarks.trust.classification.problems import Problem
 from cupid_jax import encoding, model, novelty, risk
-from uq_jax import batches
+from uq_jax.rows import batches
 
 
 def scores(fitted: cupid.Fitted, problem: Problem, x: np.ndarray) -> dict[str, np.ndarray]:

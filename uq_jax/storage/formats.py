@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from uq_jax import checkpoints
+from uq_jax.storage import folders
 
 
 class Contents(NamedTuple):
@@ -41,11 +41,11 @@ class Format:
 
     def save(self, path: str | os.PathLike[str], contents: Contents) -> None:
         """Write `contents` to the folder `path`, over an older save of this format if any."""
-        checkpoints.save(path, self.name, self.version, *contents)
+        folders.save(path, self.name, self.version, *contents)
 
     def load(self, path: str | os.PathLike[str]) -> Contents:
         """The contents of a save of any version, as the present version would hold them."""
-        arrays, settings, version = checkpoints.load(path, self.name, self.version)
+        arrays, settings, version = folders.load(path, self.name, self.version)
         contents = Contents(arrays, settings)
         for upgrade in self.upgrades[version - 1 :]:
             contents = upgrade(contents)

@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from uq_jax import checkpoints, checks
-from uq_jax.devices import Devices
+from uq_jax import checks
+from uq_jax.hardware.devices import Devices
+from uq_jax.storage import folders
 
 _VERSION = 1
 
@@ -45,10 +46,10 @@ class Checkpoint:
             return
         if jax.process_index() != devices.process:
             raise ValueError("Only process 0 can write a checkpoint. Pass a mesh that includes it.")
-        checkpoints.refuse_foreign(path, self._kind)
+        folders.refuse_foreign(path, self._kind)
 
     def open(self, call: Any, rows: int, varies: Callable[[], bool]) -> dict[str, np.ndarray]:
-        """The arrays that were last saved, for `checkpoints.fill`; empty at a first start.
+        """The arrays that were last saved, for `folders.fill`; empty at a first start.
 
         Args:
             call: The key, the settings and all else that decides the result, for `digest`.
@@ -59,12 +60,12 @@ class Checkpoint:
             return {}
         for name, own in {"call": digest(call), "rows": rows}.items():
             self._identity[name] = str(digest(self._devices.gather(np.uint64(own))))
-        found = checkpoints.exists(self.path)
+        found = folders.exists(self.path)
         if len({bool(each) for each in self._devices.gather(found)}) > 1:
             raise FileNotFoundError(f"Not every process finds {self.path}. Use a shared folder.")
         if not found:
             return {}
-        arrays, settings, _ = checkpoints.load(self.path, self._kind, _VERSION)
+        arrays, settings, _ = folders.load(self.path, self._kind, _VERSION)
         same_call, same_rows = (settings[name] == own for name, own in self._identity.items())
         if not same_call or not (same_rows or any(self._devices.gather(varies()))):
             raise ValueError(
@@ -86,5 +87,5 @@ class Checkpoint:
     def save(self, tree: Any) -> None:
         """Replace the checkpoint with `tree`, which is the same in every process."""
         if self.path is not None and self._devices.process == 0:
-            arrays = checkpoints.named_leaves(tree)
-            checkpoints.save(self.path, self._kind, _VERSION, arrays, self._identity)
+            arrays = folders.named_leaves(tree)
+            folders.save(self.path, self._kind, _VERSION, arrays, self._identity)

@@ -11,7 +11,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from uq_jax import batches
+from uq_jax.rows import batches
 
 _AXIS = "rows"
 _P = ParamSpec("_P")
