@@ -8,16 +8,20 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from cupid_jax import calibration, encoding, inputs, model, novelty, uncertainty
-from cupid_jax.calibration import Calibration, Measures
-from cupid_jax.encoding import Encoded
-from cupid_jax.model import Params
-from cupid_jax.novelty import Bank
-from cupid_jax.progress import History
-from cupid_jax.sources import Source
+from cupid_jax.answers import calibration, uncertainty
+from cupid_jax.answers.calibration import Calibration, Measures
+from cupid_jax.answers.uncertainty import Uncertainty
+from cupid_jax.novelty import bank as novelty
+from cupid_jax.novelty.bank import Bank
+from cupid_jax.novelty.views import Pooling
+from cupid_jax.pure import model
+from cupid_jax.pure.model import Params
+from cupid_jax.rows import activations as encoding
+from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.activations import Encoded
+from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Split
-from cupid_jax.uncertainty import Uncertainty
-from cupid_jax.views import Pooling
+from cupid_jax.training.schedule import History
 from uq_jax import checks, conformal
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
@@ -109,7 +113,7 @@ class Fitted:
 
     def report(self, x: Any, y: Any, *, mask: Any = None, level: float = 0.95) -> "Report":
         """How good the uncertainty is on unseen rows, beside max softmax or a constant variance."""
-        from cupid_jax import reporting
+        from cupid_jax.answers import report as reporting
 
         checks.level(level)
         rows = Source(
@@ -120,7 +124,7 @@ class Fitted:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything but the model to the folder `path`. An older save there is replaced."""
-        from cupid_jax import saving
+        from cupid_jax.storage import fits as saving
 
         saving.save(self, path)
 
@@ -131,7 +135,7 @@ class Fitted:
             path: An older export there is replaced.
             examples: A batch of each image size or length to serve. By default, that of `fit`.
         """
-        from cupid_jax import exporting
+        from cupid_jax.storage import exports as exporting
 
         exporting.export(self, path, *examples)
 

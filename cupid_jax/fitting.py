@@ -12,16 +12,22 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from cupid_jax import fingerprint, inputs, loop, novelty, presets, scaling, training
-from cupid_jax.encoding import Encoder, Sample
-from cupid_jax.feeding import Feed
 from cupid_jax.fitted import Fitted
+from cupid_jax.novelty import bank as novelty
+from cupid_jax.novelty.views import Pooling, Vectors
 from cupid_jax.plugins.adapter import Plugin
-from cupid_jax.progress import Schedule
-from cupid_jax.sources import Source, validation_source
+from cupid_jax.pure import presets
+from cupid_jax.pure import scales as scaling
+from cupid_jax.pure import step as training
+from cupid_jax.pure.step import State
+from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.activations import Encoder, Sample
+from cupid_jax.rows.sources import Source, validation_source
 from cupid_jax.splitting import Split
-from cupid_jax.training import State
-from cupid_jax.views import Pooling, Vectors
+from cupid_jax.storage import fingerprint
+from cupid_jax.training import loop
+from cupid_jax.training.batches import Feed
+from cupid_jax.training.schedule import Schedule
 from uq_jax import checks, conformal
 from uq_jax.hardware.compiling import once_jit
 from uq_jax.hardware.devices import Devices, on_its_own_mesh

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from cupid_jax import inputs, risk
+from cupid_jax.answers import risk
 from cupid_jax.fitted import Fitted
 from cupid_jax.fitting import fit
-from cupid_jax.inputs import Rows
-from cupid_jax.layout import target_mask, token_mask
-from cupid_jax.sources import Source, hold_back, validation_source
+from cupid_jax.outputs.layout import target_mask, token_mask
+from cupid_jax.pure.step import TASKS
+from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.checks import Rows
+from cupid_jax.rows.sources import Source, hold_back, validation_source
 from cupid_jax.splitting import Split, layers, split
-from cupid_jax.training import TASKS
 from uq_jax import checks, conformal
 from uq_jax.rows import batches
 from uq_jax.table import Table

@@ -13,8 +13,8 @@ from benchmarks.common.superres.bench import BEFORE, Bench
 from benchmarks.common.superres.maps import START, Maps, cupid_maps, deviation
 from benchmarks.models.generator import adam
 from benchmarks.superres import rivals
-from cupid_jax import model
 from cupid_jax.plugins import PaperPlugin
+from cupid_jax.pure import model
 from uq_jax import metrics
 from uq_jax.rows import batches
 

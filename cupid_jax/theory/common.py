@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from cupid_jax import inputs, model
 from cupid_jax.fitted import Fitted
-from cupid_jax.model import Params
+from cupid_jax.pure import model
+from cupid_jax.pure.model import Params
+from cupid_jax.rows import checks as inputs
 from cupid_jax.splitting import Features, Split
 from uq_jax import checks
 

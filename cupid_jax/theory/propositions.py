@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from cupid_jax import inputs, losses, model
+from cupid_jax import losses
 from cupid_jax.fitted import Fitted
+from cupid_jax.pure import model
+from cupid_jax.rows import checks as inputs
 from cupid_jax.splitting import Features, Split
 from cupid_jax.theory import common
 from uq_jax.rows import batches

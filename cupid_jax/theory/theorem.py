@@ -7,9 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax import encoding, inputs, losses, model
+from cupid_jax import losses
 from cupid_jax.fitted import Fitted
-from cupid_jax.model import Params
+from cupid_jax.pure import model
+from cupid_jax.pure.model import Params
+from cupid_jax.rows import activations as encoding
+from cupid_jax.rows import checks as inputs
 from cupid_jax.splitting import Features, Split
 from cupid_jax.theory import common
 from uq_jax import checks

@@ -11,7 +11,8 @@ from problems import assert_same, linear
 from scipy import special, stats
 
 import cupid_jax as cupid
-from cupid_jax import losses, risk
+from cupid_jax import losses
+from cupid_jax.answers import risk
 from cupid_jax.plugins.standard import to_positions
 
 RNG = np.random.default_rng(0)

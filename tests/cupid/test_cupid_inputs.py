@@ -18,7 +18,7 @@ from problems import (
 from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
-from cupid_jax import sources
+from cupid_jax.rows import sources
 
 
 def classify(*data, **options):

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
 from cupid_jax import plugins
-from cupid_jax.layout import Layout
+from cupid_jax.outputs.layout import Layout
 
 KEY = jax.random.key(0)
 # The rest of the zoo differs from these only in how it is wrapped, which is over once it is split.

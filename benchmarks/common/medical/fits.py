@@ -13,7 +13,7 @@ from benchmarks.common.medical.grading import grade
 from benchmarks.common.medical.tasks import Task
 from benchmarks.runner import Run
 from benchmarks.summaries import timed
-from cupid_jax import model
+from cupid_jax.pure import model
 from uq_jax.rows import batches
 
 # Its rate over its steps adds up to what Table 11's does over 15 epochs of GLV2.

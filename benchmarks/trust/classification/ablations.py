@@ -9,7 +9,10 @@ from scipy.special import logsumexp
 
 import cupid_jax as cupid
 from benchmarks.trust.classification.problems import Problem
-from cupid_jax import encoding, model, novelty, risk
+from cupid_jax.answers import risk
+from cupid_jax.novelty import bank as novelty
+from cupid_jax.pure import model
+from cupid_jax.rows import activations as encoding
 from uq_jax.rows import batches
 
 

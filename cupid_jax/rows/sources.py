@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax import inputs
-from cupid_jax.inputs import Rows, Shapes
+from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.checks import Rows, Shapes
 from cupid_jax.splitting import Split
 from uq_jax import checks
 from uq_jax.rows import batches

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cupid_jax import losses
-from cupid_jax.layout import Layout, Shape, token_mask
+from cupid_jax.outputs.layout import Layout, Shape, token_mask
 from cupid_jax.splitting import Features, Split
 
 _WIDTH = 1024  # Images and sequences are averaged down to about this many numbers.

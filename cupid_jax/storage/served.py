@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax import inputs, names, uncertainty
-from cupid_jax.calibration import Calibration
-from cupid_jax.layout import token_mask
-from cupid_jax.uncertainty import Uncertainty
-from cupid_jax.views import Pooling
+from cupid_jax.answers import uncertainty
+from cupid_jax.answers.calibration import Calibration
+from cupid_jax.answers.uncertainty import Uncertainty
+from cupid_jax.novelty.views import Pooling
+from cupid_jax.outputs.layout import token_mask
+from cupid_jax.rows import checks as inputs
+from cupid_jax.storage import names
 from uq_jax import checks
 from uq_jax.rows import batches
 from uq_jax.storage import folders

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax import risk
-from cupid_jax.calibration import Calibration
+from cupid_jax.answers import risk
+from cupid_jax.answers.calibration import Calibration
 from uq_jax import checks, conformal
 
 

@@ -9,13 +9,14 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from cupid_jax import inputs, model
-from cupid_jax.inputs import Rows, Shapes
-from cupid_jax.layout import Layout
-from cupid_jax.model import Frozen
-from cupid_jax.sources import Source
+from cupid_jax.novelty.views import Pooling, Vectors
+from cupid_jax.outputs.layout import Layout
+from cupid_jax.pure import model
+from cupid_jax.pure.model import Frozen
+from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.checks import Rows, Shapes
+from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Features, Split
-from cupid_jax.views import Pooling, Vectors
 from uq_jax.hardware.compiling import fusing_jit
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax.views import Vectors
+from cupid_jax.novelty.views import Vectors
 from uq_jax.rows import batches
 
 BANK_SIZE = 16_384

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cupid_jax.presets import Settings
+from cupid_jax.pure.presets import Settings
 
 INTERVAL = 25  # Steps between two looks at the held-out rows.
 _WARM_UP, _PATIENCE = 20, 300  # Steps.

@@ -5,13 +5,13 @@ Arrays are given as a twin of their pytree that has a name at each leaf.
 
 from typing import Any
 
-from cupid_jax.calibration import Calibration
-from cupid_jax.layout import Layout
-from cupid_jax.novelty import Bank, Space
-from cupid_jax.progress import History
-from cupid_jax.risk import Risk
-from cupid_jax.scaling import Scales
-from cupid_jax.views import Pooling
+from cupid_jax.answers.calibration import Calibration
+from cupid_jax.answers.risk import Risk
+from cupid_jax.novelty.bank import Bank, Space
+from cupid_jax.novelty.views import Pooling
+from cupid_jax.outputs.layout import Layout
+from cupid_jax.pure.scales import Scales
+from cupid_jax.training.schedule import History
 from uq_jax.conformal import Scores
 
 

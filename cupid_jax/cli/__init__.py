@@ -15,6 +15,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     out = parser.parse_args(argv).out
 
-    from cupid_jax.demo import run
+    from cupid_jax.cli.demo import run
 
     run(out)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from cupid_jax import losses
-from cupid_jax.layout import Layout, target_mask, token_mask
+from cupid_jax.outputs.layout import Layout, target_mask, token_mask
 
 _TINY = 1e-30
 # Logits are softened until the two leading classes are at most this far apart on average. They are

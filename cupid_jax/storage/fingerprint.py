@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax import model
+from cupid_jax.pure import model
 from cupid_jax.splitting import Split
 
 _KEPT = 4096  # Values of the activation, and of the output.

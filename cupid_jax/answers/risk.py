@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cupid_jax import novelty
+from cupid_jax.novelty import bank as novelty
 
 # The weights of: 1, the log odds against the class, the neighbours' doubt, the aleatoric score.
 _PRIOR_MEAN, _PRIOR_PRECISION = np.array([0, 0.7, 3, 0]), np.array([0.1, 4, 0.25, 16])

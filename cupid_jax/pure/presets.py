@@ -7,7 +7,7 @@ import math
 import optax
 from flax import linen
 
-from cupid_jax.layout import Layout, Shape
+from cupid_jax.outputs.layout import Layout, Shape
 from cupid_jax.plugins import ConvPlugin, DensePlugin, PaperPlugin, TokenPlugin
 
 PRESETS = (None, "paper")

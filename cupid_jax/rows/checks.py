@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from cupid_jax import model
-from cupid_jax.layout import Layout, Shape, target_mask
+from cupid_jax.outputs.layout import Layout, Shape, target_mask
+from cupid_jax.pure import model
 from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import input_structure
 from uq_jax import checks

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cupid_jax import inputs, risk
-from cupid_jax.inputs import Rows
-from cupid_jax.uncertainty import Uncertainty
+from cupid_jax.answers import risk
+from cupid_jax.answers.uncertainty import Uncertainty
+from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.checks import Rows
 from uq_jax import report as reports
 
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from cupid_jax import losses
-from cupid_jax.layout import Layout, target_mask, token_mask
+from cupid_jax.outputs.layout import Layout, target_mask, token_mask
 from cupid_jax.plugins import adapter
-from cupid_jax.scaling import Scales
+from cupid_jax.pure.scales import Scales
 from cupid_jax.splitting import Features, Split
 
 _STATIC = {"static": True}

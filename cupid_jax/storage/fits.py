@@ -7,13 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax import fingerprint, inputs, names, plugins
-from cupid_jax.calibration import Calibration
+from cupid_jax import plugins
+from cupid_jax.answers.calibration import Calibration
 from cupid_jax.fitted import Fitted
-from cupid_jax.model import Params
 from cupid_jax.plugins import adapter
+from cupid_jax.pure.model import Params
+from cupid_jax.rows import checks as inputs
 from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import input_structure
+from cupid_jax.storage import fingerprint, names
 from uq_jax.storage import folders
 from uq_jax.storage.formats import Contents, Format, by_name, from_names
 

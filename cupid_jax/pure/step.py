@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import optax
 from flax import linen, nnx
 
-from cupid_jax import model, presets, scaling
-from cupid_jax.layout import Layout
-from cupid_jax.model import Forward, Frozen, Info, Params
+from cupid_jax.outputs.layout import Layout
 from cupid_jax.plugins import adapter
+from cupid_jax.pure import model, presets
+from cupid_jax.pure import scales as scaling
+from cupid_jax.pure.model import Forward, Frozen, Info, Params
 from cupid_jax.splitting import Split
 from uq_jax import checks
 

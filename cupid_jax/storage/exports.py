@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax import encoding, inputs, names
 from cupid_jax.fitted import Fitted
-from cupid_jax.serving import FORMAT, RESULTS
+from cupid_jax.rows import activations as encoding
+from cupid_jax.rows import checks as inputs
+from cupid_jax.storage import names
+from cupid_jax.storage.served import FORMAT, RESULTS
 from uq_jax.rows import batches
 from uq_jax.storage import folders
 from uq_jax.storage.formats import Contents, by_name

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from cupid_jax.encoding import Cache, Encoder, Sample
-from cupid_jax.progress import Schedule
-from cupid_jax.sources import Source, hold_back
+from cupid_jax.rows.activations import Cache, Encoder, Sample
+from cupid_jax.rows.sources import Source, hold_back
+from cupid_jax.training.schedule import Schedule
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
 

@@ -10,14 +10,14 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from cupid_jax import training
-from cupid_jax.encoding import Cache
-from cupid_jax.feeding import Feed
-from cupid_jax.model import Info, Params
 from cupid_jax.plugins import standard
-from cupid_jax.progress import INTERVAL, History, Progress, Schedule
+from cupid_jax.pure import step as training
+from cupid_jax.pure.model import Info, Params
+from cupid_jax.pure.step import State
+from cupid_jax.rows.activations import Cache
 from cupid_jax.splitting import Split
-from cupid_jax.training import State
+from cupid_jax.training.batches import Feed
+from cupid_jax.training.schedule import INTERVAL, History, Progress, Schedule
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from cupid_jax import inputs, risk
-from cupid_jax.inputs import Rows
-from cupid_jax.risk import Risk
-from cupid_jax.sources import Source
+from cupid_jax.answers import risk
+from cupid_jax.answers.risk import Risk
+from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.checks import Rows
+from cupid_jax.rows.sources import Source
 from uq_jax.conformal import Scores
 from uq_jax.rows import batches
 
