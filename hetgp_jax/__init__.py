@@ -8,14 +8,14 @@ numbers are those of Mallanna, Thakur, Dwivedi and Kurmi, "Quantifying Uncertain
 Networks through Residuals", CIKM 2024.
 """
 
-from hetgp_jax.estimator import fit
+from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.fitted import FittedGP, load
-from hetgp_jax.gaussians import Posterior
-from hetgp_jax.model import apply, loss
-from hetgp_jax.natural_gradient import natural_gradient
-from hetgp_jax.presets import Preset
-from hetgp_jax.training import init, train_step
-from hetgp_jax.uncertainty import Uncertainty
+from hetgp_jax.fitting import fit
+from hetgp_jax.gp.gaussians import Posterior
+from hetgp_jax.gp.natural import natural_gradient
+from hetgp_jax.pure.model import apply, loss
+from hetgp_jax.pure.presets import Preset
+from hetgp_jax.pure.step import init, train_step
 
 __all__ = [
     "FittedGP",

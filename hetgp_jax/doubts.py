@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from hetgp_jax.fitted import FittedGP
-from hetgp_jax.inputs import Rows, Source
+from hetgp_jax.rows.sources import Rows, Source
 
 _MEND = (
     "The black box may have memorised these rows. Fit on rows that it was not trained on, or on "

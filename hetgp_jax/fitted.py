@@ -10,11 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax import inputs, model, storage
+from hetgp_jax.answers.uncertainty import Calibration, Uncertainty
 from hetgp_jax.likelihoods import Components
-from hetgp_jax.presets import MAX_BATCH_SIZE, Preset
-from hetgp_jax.scaling import Scaling
-from hetgp_jax.uncertainty import Calibration, Uncertainty
+from hetgp_jax.pure import model
+from hetgp_jax.pure.presets import MAX_BATCH_SIZE, Preset
+from hetgp_jax.rows import sources as inputs
+from hetgp_jax.rows.scaling import Scaling
+from hetgp_jax.storage import fits as storage
 from uq_jax import checks, conformal
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.rows import batches

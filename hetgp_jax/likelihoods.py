@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax.gaussians import Marginal
+from hetgp_jax.gp.gaussians import Marginal
 
 __all__ = ["Components", "Gaussian", "Likelihood", "Mixture"]
 

@@ -19,10 +19,10 @@ from sklearn.utils.validation import (
 )
 
 import hetgp_jax as hetgp
-from hetgp_jax import presets
-from hetgp_jax.sampling import MIN_ROWS
-from hetgp_jax.tables.encoding import Encoding
-from hetgp_jax.tables.model import train
+from hetgp_jax.pure import presets
+from hetgp_jax.rows.columns import Encoding
+from hetgp_jax.rows.sampling import MIN_ROWS
+from hetgp_jax.table_model import train
 from uq_jax import checks
 
 __all__ = ["ResidualGPRegressor"]

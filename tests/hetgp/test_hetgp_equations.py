@@ -11,8 +11,9 @@ import tinygp
 from scipy import integrate, stats
 
 import hetgp_jax as hetgp
-from hetgp_jax import predictive, sparse_gp
-from hetgp_jax.gaussians import Marginal, Posterior, inverse_root, kl_divergence
+from hetgp_jax.answers import predictive
+from hetgp_jax.gp import sparse as sparse_gp
+from hetgp_jax.gp.gaussians import Marginal, Posterior, inverse_root, kl_divergence
 from hetgp_jax.kernels import ColumnKernel, SquaredExponential
 from hetgp_jax.likelihoods import Gaussian, Mixture, expected_log_prob
 from uq_jax.hardware.compiling import quick_jit

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import hetgp_jax as hetgp
-from hetgp_jax import cli, loop
+from hetgp_jax import cli
+from hetgp_jax.training import loop
 
 
 @pytest.fixture

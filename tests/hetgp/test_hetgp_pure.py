@@ -14,8 +14,8 @@ import pytest
 import tinygp
 
 import hetgp_jax as hetgp
-from hetgp_jax import loop
 from hetgp_jax.likelihoods import Components
+from hetgp_jax.training import loop
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.hardware.devices import Devices
 

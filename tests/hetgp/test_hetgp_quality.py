@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 import hetgp_jax as hetgp
-from hetgp_jax import cli, loop
+from hetgp_jax import cli
+from hetgp_jax.training import loop
 
 
 def cubic(rng, rows):

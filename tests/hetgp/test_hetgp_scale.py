@@ -12,7 +12,8 @@ from hetgp_worker import answers, deviation, fit, rows
 from scipy import stats
 
 import hetgp_jax as hetgp
-from hetgp_jax import inputs, sampling
+from hetgp_jax.rows import sampling
+from hetgp_jax.rows import sources as inputs
 from uq_jax.hardware.devices import Devices
 from uq_jax.storage import folders
 

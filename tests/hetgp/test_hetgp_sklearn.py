@@ -165,7 +165,7 @@ def test_each_held_out_row_counts_once(draw, given, cv, first):
 
 
 def test_a_long_table_is_sampled_in_whole_rows(given, monkeypatch):
-    monkeypatch.setattr("hetgp_jax.tables.model.MAX_FITTED_ROWS", 20)
+    monkeypatch.setattr("hetgp_jax.table_model.MAX_FITTED_ROWS", 20)
     x = np.arange(100.0)[:, None]
     ResidualGPRegressor(LinearRegression()).fit(x, x[:, 0])
     sample, y, prediction = given[0]

@@ -15,7 +15,7 @@ from matplotlib import image
 
 import hetgp_jax as hetgp
 from hetgp_jax import cli
-from hetgp_jax.tables import reading, writing
+from hetgp_jax.cli import reading, writing
 
 RESULTS = ["corrected", "low", "high", "aleatoric", "epistemic"]
 NOISE = {"Köln": 20, "NA": 60, "None": 120, "": 240}

@@ -11,9 +11,10 @@ import optax
 import hetgp_jax as hetgp
 from benchmarks.common.timing.measuring import compilations, timed
 from benchmarks.speed.workers import racing
-from hetgp_jax import loop, model, presets
 from hetgp_jax.kernels import SquaredExponential
 from hetgp_jax.likelihoods import Gaussian
+from hetgp_jax.pure import model, presets
+from hetgp_jax.training import loop
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.hardware.devices import Devices
 

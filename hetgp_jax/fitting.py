@@ -13,12 +13,16 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
-from hetgp_jax import doubts, inputs, loop, presets, sampling
+from hetgp_jax import doubts
 from hetgp_jax.fitted import FittedGP
-from hetgp_jax.model import Params
-from hetgp_jax.presets import Preset
-from hetgp_jax.scaled import Scaled
-from hetgp_jax.scaling import Scaling
+from hetgp_jax.pure import presets
+from hetgp_jax.pure.model import Params
+from hetgp_jax.pure.presets import Preset
+from hetgp_jax.rows import sampling
+from hetgp_jax.rows import sources as inputs
+from hetgp_jax.rows.scaled import Scaled
+from hetgp_jax.rows.scaling import Scaling
+from hetgp_jax.training import loop
 from uq_jax import checks
 from uq_jax.hardware.devices import Devices, on_its_own_mesh
 from uq_jax.rows import batches

@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from hetgp_jax.gaussians import Posterior
+from hetgp_jax.gp.gaussians import Posterior
+from hetgp_jax.gp.sparse import SparseGP
 from hetgp_jax.kernels import ColumnKernel, SquaredExponential
 from hetgp_jax.likelihoods import Gaussian, Mixture
-from hetgp_jax.model import Params
-from hetgp_jax.presets import Preset
-from hetgp_jax.scaling import Affine, Scaling
-from hetgp_jax.sparse_gp import SparseGP
+from hetgp_jax.pure.model import Params
+from hetgp_jax.pure.presets import Preset
+from hetgp_jax.rows.scaling import Affine, Scaling
 from uq_jax.conformal import Scores
 from uq_jax.storage.formats import Contents, Format, by_name, from_names
 

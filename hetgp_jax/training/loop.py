@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hetgp_jax import training
 from hetgp_jax.kernels import SquaredExponential
 from hetgp_jax.likelihoods import Gaussian
-from hetgp_jax.presets import Preset
+from hetgp_jax.pure import step as training
+from hetgp_jax.pure.presets import Preset
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches

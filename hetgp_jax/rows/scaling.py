@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from hetgp_jax.presets import Preset
+from hetgp_jax.pure.presets import Preset
 
 # Inputs are left nearly as they are up to this many deviations, and grow as a logarithm beyond.
 _KNEE = 3.0

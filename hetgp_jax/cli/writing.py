@@ -15,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from hetgp_jax.tables.parsing import Parser
-from hetgp_jax.tables.reading import as_text
+from hetgp_jax.cli.parsing import Parser
+from hetgp_jax.cli.reading import as_text
 
 _FORMULA = r"\s*[=+@-]"
 _HARMLESS = r"(?i)\s*([+-]([\d\s.,']+(e[+-]?\d+)?%?|inf|infinity|nan)|-+|\++|@)\s*"

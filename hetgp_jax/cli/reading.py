@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from hetgp_jax.tables.encoding import plain
+from hetgp_jax.rows.columns import plain
 
 MAX_BYTES, MAX_CELLS, MAX_CELL_LENGTH = 2 * 10**9, 200_000_000, 10_000_000
 MAX_TITLE_LINES = 100

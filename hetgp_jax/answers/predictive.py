@@ -8,7 +8,7 @@ import numpy as np
 from jax.scipy.special import ndtr
 from jax.scipy.stats import norm
 
-from hetgp_jax.gaussians import Marginal
+from hetgp_jax.gp.gaussians import Marginal
 from hetgp_jax.likelihoods import Components
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)

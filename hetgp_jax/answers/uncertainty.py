@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax import predictive
+from hetgp_jax.answers import predictive
 from hetgp_jax.likelihoods import Components
 from uq_jax import checks, conformal
 from uq_jax.hardware.compiling import quick_jit

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from hetgp_jax.inputs import MAX_COLUMNS
+from hetgp_jax.rows.sources import MAX_COLUMNS
 from uq_jax.table import Table
 
 Kind = Literal["number", "date", "text"]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hetgp_jax.tables.encoding import EMPTY_WORDS, MAX_LEVELS, Kind, named_as_code
-from hetgp_jax.tables.reading import Sheet
+from hetgp_jax.cli.reading import Sheet
+from hetgp_jax.rows.columns import EMPTY_WORDS, MAX_LEVELS, Kind, named_as_code
 
 # For each --decimal, the marks that may stand between thousands.
 _THOUSANDS = {None: "[ ']", ".": "[ ',]", ",": "[ '.]"}

@@ -8,7 +8,7 @@ import pandas as pd
 
 import hetgp_jax as hetgp
 from hetgp_jax import fitted
-from hetgp_jax.tables.encoding import Column, Encoding
+from hetgp_jax.rows.columns import Column, Encoding
 from uq_jax.storage.formats import Contents, Format
 
 FORMAT = Format("hetgp-table")

@@ -11,11 +11,12 @@ import numpy as np
 import optax
 from tinygp.kernels import Kernel
 
-from hetgp_jax import model, sparse_gp
+from hetgp_jax.gp import sparse as sparse_gp
+from hetgp_jax.gp.natural import natural_gradient
 from hetgp_jax.kernels import ColumnKernel
 from hetgp_jax.likelihoods import Likelihood, Mixture
-from hetgp_jax.model import Params
-from hetgp_jax.natural_gradient import natural_gradient
+from hetgp_jax.pure import model
+from hetgp_jax.pure.model import Params
 
 
 @jax.tree_util.register_dataclass

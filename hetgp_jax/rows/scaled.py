@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hetgp_jax.inputs import Rows
-from hetgp_jax.presets import Preset
-from hetgp_jax.scaling import Scaling
+from hetgp_jax.pure.presets import Preset
+from hetgp_jax.rows.scaling import Scaling
+from hetgp_jax.rows.sources import Rows
 
 
 class Scaled(NamedTuple):

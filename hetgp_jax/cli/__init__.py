@@ -19,11 +19,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_args(argv)
     if options.command == "demo":
-        from hetgp_jax.demo import run
+        from hetgp_jax.cli.demo import run
 
         return run(options.out)
 
-    from hetgp_jax.tables.commands import fit, predict
+    from hetgp_jax.cli.commands import fit, predict
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # A column's name may not fit the locale.
         sys.stdout.reconfigure(errors="backslashreplace")

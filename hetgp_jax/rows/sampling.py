@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hetgp_jax.inputs import Rows, Source
-from hetgp_jax.presets import Preset
+from hetgp_jax.pure.presets import Preset
+from hetgp_jax.rows.sources import Rows, Source
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
 from uq_jax.storage import resuming

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hetgp_jax.inputs import MAX_COLUMNS
-from hetgp_jax.sampling import MIN_ROWS
-from hetgp_jax.tables import model, reading, writing
-from hetgp_jax.tables.encoding import Encoding, Kind, plain
-from hetgp_jax.tables.parsing import Parser
-from hetgp_jax.tables.reading import Sheet
+from hetgp_jax import table_model as model
+from hetgp_jax.cli import reading, writing
+from hetgp_jax.cli.parsing import Parser
+from hetgp_jax.cli.reading import Sheet
+from hetgp_jax.rows.columns import Encoding, Kind, plain
+from hetgp_jax.rows.sampling import MIN_ROWS
+from hetgp_jax.rows.sources import MAX_COLUMNS
 from uq_jax.storage import folders
 
 MIN_CHECKED_ROWS, MAX_HELD_OUT_ROWS = 20, 20_000

@@ -6,11 +6,12 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from hetgp_jax import predictive, sparse_gp
-from hetgp_jax.gaussians import Marginal, Posterior, kl_divergence
+from hetgp_jax.answers import predictive
+from hetgp_jax.answers.uncertainty import Uncertainty
+from hetgp_jax.gp import sparse as sparse_gp
+from hetgp_jax.gp.gaussians import Marginal, Posterior, kl_divergence
+from hetgp_jax.gp.sparse import Covariances, SparseGP
 from hetgp_jax.likelihoods import Components, Likelihood, expected_log_prob
-from hetgp_jax.sparse_gp import Covariances, SparseGP
-from hetgp_jax.uncertainty import Uncertainty
 
 Posteriors = tuple[Posterior, Posterior]
 

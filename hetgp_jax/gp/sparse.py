@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import tinygp
 
-from hetgp_jax.gaussians import Marginal, Posterior, inverse_root
+from hetgp_jax.gp.gaussians import Marginal, Posterior, inverse_root
 
 # As a share of each inducing value's prior variance: enough for a Cholesky factor in float32.
 JITTER = 3e-5

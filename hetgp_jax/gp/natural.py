@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from hetgp_jax.gaussians import Posterior, inverse
+from hetgp_jax.gp.gaussians import Posterior, inverse
 
 
 class NaturalGradientState(NamedTuple):

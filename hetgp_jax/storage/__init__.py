@@ -1,0 +1,1 @@
+"""The saved formats. All here takes and gives a plain `Record`."""

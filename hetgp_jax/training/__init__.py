@@ -1,0 +1,1 @@
+"""The training that `fit` does around `train_step`."""
