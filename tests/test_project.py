@@ -20,7 +20,7 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize(  # test_cupid_pytorch.py runs the page that needs PyTorch.
+@pytest.mark.parametrize(  # cupid/test_pytorch.py runs the page that needs PyTorch.
     "page", [p for p in PAGES if examples(p) and p.name != "pytorch.md"], ids=lambda page: page.name
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):

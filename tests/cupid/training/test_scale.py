@@ -16,7 +16,7 @@ from problems import assert_same
 import cupid_jax as cupid
 from uq_jax.storage import folders
 
-WORKER = Path(__file__).with_name("cupid_worker.py")
+WORKER = Path(__file__).parents[1] / "cupid_worker.py"
 
 
 @pytest.fixture(scope="module")

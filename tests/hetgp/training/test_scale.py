@@ -17,7 +17,7 @@ from hetgp_jax.rows import sources as inputs
 from uq_jax.hardware.devices import Devices
 from uq_jax.storage import folders
 
-WORKER = Path(__file__).with_name("hetgp_worker.py")
+WORKER = Path(__file__).parents[1] / "hetgp_worker.py"
 
 
 @pytest.fixture(scope="module")
