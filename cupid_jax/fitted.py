@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -22,9 +21,10 @@ from cupid_jax.rows.activations import Encoded
 from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Split
 from cupid_jax.training.schedule import History
-from uq_jax import checks, conformal
+from uq_jax import checks
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
+from uq_jax.warning import warn
 
 if TYPE_CHECKING:
     from uq_jax.report import Report
@@ -87,19 +87,16 @@ class Fitted:
             x, y, mask: As for `fit`, but rows that neither the model nor the plug-in has seen.
             strata: (N,) a group for each row, so that sets and intervals can hold in each group.
         """
-        source = Source(self.parts, self.task, x, y, mask, columns=self._columns)
+        source = Source(self.parts, self.task, (x, y, mask), columns=self._columns)
         self._pooling.check_mask(source.first.mask, source.shapes.activation, "calibrate(mask=)")
         if strata is not None:
-            if y is None:
-                raise TypeError("strata needs arrays x and y: a loader may change their order.")
-            strata = conformal.labels("strata", strata, source.count)[source.usable]
+            strata = source.labels("strata", strata)[source.usable]
         chunks = encoding.over(self._run, source, source.usable, Devices())
         result = calibration.calibrate(source, chunks, strata)
         if len(result.novelties) >= 20 and np.quantile(result.novelties, 0.9) < self._bank.low:
-            warnings.warn(
+            warn(
                 "These rows are closer to the training rows than unseen ones are. If `fit` saw "
-                "them, no guarantee holds and new rows will look novel: calibrate on other rows.",
-                stacklevel=2,
+                "them, no guarantee holds and new rows will look novel: calibrate on other rows."
             )
         return dataclasses.replace(self, _calibration=result)
 
@@ -117,7 +114,7 @@ class Fitted:
 
         checks.level(level)
         rows = Source(
-            self.parts, self.task, x, checks.array("y", y), mask, columns=self._columns
+            self.parts, self.task, (x, checks.array("y", y), mask), columns=self._columns
         ).whole
         result = self.predict(rows.x, mask=rows.mask)
         return reporting.report(result, rows, level)

@@ -3,7 +3,6 @@
 import dataclasses
 import numbers
 import os
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -28,12 +27,12 @@ from cupid_jax.storage import fingerprint
 from cupid_jax.training import loop
 from cupid_jax.training.batches import Feed
 from cupid_jax.training.schedule import Schedule
-from uq_jax import checks, conformal
+from uq_jax import checks
 from uq_jax.hardware.compiling import once_jit
 from uq_jax.hardware.devices import Devices, on_its_own_mesh
-from uq_jax.rows import batches
-from uq_jax.storage import resuming
+from uq_jax.rows import batches, digests
 from uq_jax.storage.resuming import Checkpoint
+from uq_jax.warning import warn
 
 _quick_init = once_jit(training.init, static_argnames=("task", "optimizer", "dtype"))
 
@@ -94,20 +93,17 @@ def fit(
     sizes = {"bank_size": bank_size, "cache_bytes": checks.positive_int("cache_bytes", cache_bytes)}
     key, devices = checks.key(key), Devices.of(mesh)
     folder = Checkpoint(checkpoint, checkpoint_every, "cupid", devices)
-    source = Source(parts, task, x, y, mask)
+    source = Source(parts, task, (x, y, mask))
     settings = _settings(preset, source, batch_size, max_steps)
     other = validation_source(parts, task, validation, source.columns)
-    if groups is not None:
-        if y is None:
-            raise TypeError("groups needs arrays x and y. With batches, pass validation= instead.")
-        groups = conformal.labels("groups", groups, source.count)
+    groups = source.labels("groups", groups)
     call = (
         jax.random.key_data(key),
         str((task, preset, dtype, settings, cache_bytes, source.columns)),
     )
     if devices.processes > 1:
-        devices.check_agreed(resuming.digest(call, bank_size))
-        devices.check_own_rows(source.digest())
+        devices.check_agreed(digests.of(call, bank_size))
+        devices.check_own_rows(source.digest)
     pooling = Pooling.of(parts, source.shapes.layout, source.first.x, source.first.mask)
     if other is not None:
         pooling.check_mask(other.first.mask, other.shapes.activation, "validation=(x, y, mask)")
@@ -132,8 +128,8 @@ def fit(
             labels = None if groups is None else np.unique(groups, return_inverse=True)[1]
             saved = folder.open(
                 (call, [s.count for s in sources], labels, _identity(parts, state, source.first)),
-                resuming.digest([np.uint64(s.digest()) for s in sources]),
-                lambda: any(s.varies for s in sources),
+                digests.of([np.uint64(s.digest) for s in sources]),
+                lambda: any(s.reader.varies for s in sources),
             )
         params, history = loop.train(
             state,
@@ -219,10 +215,9 @@ def _labels(sample: Sample, task: str) -> np.ndarray:
 
 def _warn_if_channels_lead(parts: Split, shape: tuple[int, ...]) -> None:
     if parts.at == "input" and len(shape) == 4 and shape[1] != shape[2] == shape[3]:
-        warnings.warn(
+        warn(
             f"Activations of shape {shape[1:]} look channels-first, but are read as (H, W, C). If "
-            "so, pass x.transpose(0, 2, 3, 1), and a head that takes that.",
-            stacklevel=4,
+            "so, pass x.transpose(0, 2, 3, 1), and a head that takes that."
         )
 
 
@@ -231,10 +226,9 @@ def _warn_if_memorised(known: np.ndarray, unseen: np.ndarray) -> None:
     known, unseen = np.minimum(known, cap), np.minimum(unseen, cap)
     doubt = np.sqrt(unseen.var() / len(unseen) + known.var() / len(known))
     if unseen.mean() > max(2.5 * known.mean(), known.mean() + 3 * doubt):
-        warnings.warn(
+        warn(
             f"The model's residuals on the training rows are too small: its mean error is "
             f"{known.mean():.3g} there and {unseen.mean():.3g} on the validation rows. It seems to "
             "have memorised them, so `aleatoric` will be too low. Fit on held-out rows that the "
-            "model was not trained on, and `calibrate` on others.",
-            stacklevel=4,
+            "model was not trained on, and `calibrate` on others."
         )

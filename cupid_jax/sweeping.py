@@ -16,7 +16,7 @@ from cupid_jax.rows import checks as inputs
 from cupid_jax.rows.checks import Rows
 from cupid_jax.rows.sources import Source, hold_back, validation_source
 from cupid_jax.splitting import Split, layers, split
-from uq_jax import checks, conformal
+from uq_jax import checks
 from uq_jax.rows import batches
 from uq_jax.table import Table
 
@@ -108,9 +108,9 @@ def sweep(
         raise ValueError("at is empty. Pass names that cupid.layers(model, x[:2]) lists.")
     splits = {parts.at: parts for parts in (split(model, first, name) for name in names)}
     earliest = next(iter(splits.values()))
-    source = Source(earliest, task, x, checks.array("y", y), mask)
+    source = Source(earliest, task, (x, checks.array("y", y), mask))
     rows = source.whole
-    groups = None if groups is None else conformal.labels("groups", groups, source.count)
+    groups = source.labels("groups", groups)
     if other := validation_source(earliest, task, validation, names_of_x):
         held = other.whole
     else:

@@ -1,11 +1,10 @@
 """Checks of a fit against rows: a correction that overshoots, and residuals that are too small."""
 
-import warnings
-
 import numpy as np
 
 from hetgp_jax.fitted import FittedGP
 from hetgp_jax.rows.sources import Rows, Source
+from uq_jax.warning import warn
 
 _MEND = (
     "The black box may have memorised these rows. Fit on rows that it was not trained on, or on "
@@ -33,10 +32,7 @@ def warn_if_exact(rows: Rows) -> None:
     """Without validation rows, only a black box that repeats its targets can be caught."""
     exact = np.abs(rows.y - rows.prediction) <= 1e-5 * rows.y.std(0)
     if np.any(exact.mean(0) > 0.9):
-        warnings.warn(
-            f"Nearly all residuals are zero, so the intervals will be too small. {_MEND}",
-            stacklevel=4,
-        )
+        warn(f"Nearly all residuals are zero, so the intervals will be too small. {_MEND}")
 
 
 def warn_if_narrow(fitted: FittedGP, validation: Source) -> None:
@@ -49,8 +45,7 @@ def warn_if_narrow(fitted: FittedGP, validation: Source) -> None:
         rows, misses = rows + len(y), misses + ((y < low) | (y > high)).sum(0)
     # A sound fit may miss up to 9%; warn only when chance cannot explain the excess over that.
     if bdtrc(misses.max() - 1, rows, 0.09) < 0.01 / len(misses):
-        warnings.warn(
+        warn(
             f"95% intervals cover only {1 - misses.max() / rows:.0%} of the validation rows: "
-            f"the residuals that were fitted are too small. {_MEND}",
-            stacklevel=4,
+            f"the residuals that were fitted are too small. {_MEND}"
         )

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax.answers.uncertainty import Calibration, Uncertainty
+from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.likelihoods import Components
 from hetgp_jax.pure import model
 from hetgp_jax.pure.presets import MAX_BATCH_SIZE, Preset
@@ -18,6 +18,7 @@ from hetgp_jax.rows import sources as inputs
 from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.storage import fits as storage
 from uq_jax import checks, conformal
+from uq_jax.carrying import Carried
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.rows import batches
 from uq_jax.storage.formats import Contents
@@ -43,7 +44,7 @@ class FittedGP:
     params: model.Params
     _scaling: Scaling
     _correction_share: Any  # (D,) how much of the residual mean is added to the prediction.
-    _calibration: Calibration | None = dataclasses.field(metadata=_STATIC)
+    _calibration: conformal.Scores | None
     preset: Preset = dataclasses.field(metadata=_STATIC)
     output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
     column_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
@@ -83,13 +84,13 @@ class FittedGP:
         alone can be batches.
         """
         source = inputs.Source(x, y, prediction, self._layout)
-        if source.streamed and strata is not None:
+        if source.reader.streamed and strata is not None:
             raise TypeError("strata needs arrays x and y: a loader may change their order.")
         scores = [
             self.predict(x, prediction)._nonconformity(y.reshape(-1, *self.output_shape))
             for x, y, prediction in source
         ]
-        calibration = Calibration(conformal.Scores.of(np.concatenate(scores), strata))
+        calibration = conformal.Scores.of(np.concatenate(scores), strata)
         return dataclasses.replace(self, _calibration=calibration)
 
     def report(self, x: Any, y: Any, prediction: Any, *, level: float = 0.95) -> Report:
@@ -137,7 +138,7 @@ class FittedGP:
         return Uncertainty(
             **{name: array.reshape(shape) for name, array in arrays.items()},
             _components=Components(*(xp.broadcast_to(p, (*shape, p.shape[-1])) for p in parts)),
-            _calibration=self._calibration,
+            _calibration=None if self._calibration is None else Carried.of(self._calibration),
         )
 
 
@@ -148,18 +149,14 @@ def load(path: str | os.PathLike[str]) -> FittedGP:
 
 def contents(gp: FittedGP) -> Contents:
     """`gp` as it is saved."""
-    scores = None if gp._calibration is None else gp._calibration.scores
     about = gp.preset, gp.output_shape, gp.column_names
-    record = storage.Record(gp.params, gp._scaling, gp._correction_share, scores, *about)
+    record = storage.Record(gp.params, gp._scaling, gp._correction_share, gp._calibration, *about)
     return storage.contents(record)
 
 
 def restore(contents: Contents) -> FittedGP:
     """The inverse of `contents`."""
-    record = storage.record(contents)
-    calibration = None if record.scores is None else Calibration(record.scores)
-    about = record.preset, record.output_shape, record.column_names
-    return FittedGP(record.params, record.scaling, record.correction_share, calibration, *about)
+    return FittedGP(*storage.record(contents))
 
 
 def _residuals(

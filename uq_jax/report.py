@@ -8,7 +8,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +21,7 @@ from uq_jax import checks, metrics, plots
 from uq_jax.metrics import inputs
 from uq_jax.metrics.regression import gaussian_log_prob
 from uq_jax.table import Table
+from uq_jax.warning import warn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -91,10 +91,9 @@ def classification(
 
     mixed = np.ptp(wrong) > 0
     if not mixed:
-        warnings.warn(
+        warn(
             f"The model is {'wrong' if wrong.any() else 'right'} on every held-out row, so how "
-            "well a score finds its errors cannot be judged. Use more rows.",
-            stacklevel=2,
+            "well a score finds its errors cannot be judged. Use more rows."
         )
     detection = (metrics.auroc, metrics.aupr, metrics.fpr95)
     rows = [

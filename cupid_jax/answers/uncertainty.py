@@ -1,7 +1,6 @@
 """What `predict` returns."""
 
 import dataclasses
-import warnings
 from typing import Any
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 from cupid_jax.answers import risk
 from cupid_jax.answers.calibration import Calibration
 from uq_jax import checks, conformal
+from uq_jax.warning import warn
 
 
 @jax.tree_util.register_dataclass
@@ -102,10 +102,9 @@ def threshold(
     """What `Fitted.threshold` and `Exported.threshold` return."""
     held = _require(calibration, task == "classification", "threshold", "classification")
     if len(held.classes) > len(held.novelties):
-        warnings.warn(
+        warn(
             "The bound takes positions to be independent. Those of one example seldom are, so "
-            "check the threshold on other examples.",
-            stacklevel=3,
+            "check the threshold on other examples."
         )
     return conformal.risk_threshold(held.risks, held.wrong, max_error, confidence)
 

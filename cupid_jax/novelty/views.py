@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from typing import Any, Self
 
 import jax
@@ -12,6 +11,7 @@ import numpy as np
 from cupid_jax import losses
 from cupid_jax.outputs.layout import Layout, Shape, token_mask
 from cupid_jax.splitting import Features, Split
+from uq_jax.warning import warn
 
 _WIDTH = 1024  # Images and sequences are averaged down to about this many numbers.
 
@@ -77,10 +77,9 @@ class Pooling:
         """Warn if tokens are masked here and were not in `fit`, or the reverse."""
         given = mask is not None and token_mask(mask[:1], (1, *activation[1:])) is not None
         if self.masked != given:
-            warnings.warn(
+            warn(
                 "Tokens must be masked in every call or in none, or `novelty` counts padding in "
-                f"some rows only. Pass a mask to `fit` and in {where}, all true without padding.",
-                stacklevel=3,
+                f"some rows only. Pass a mask to `fit` and in {where}, all true without padding."
             )
 
     def channels(self) -> list[list[np.ndarray]]:

@@ -1,6 +1,5 @@
 """Checks of users' inputs, targets and masks against the shapes that their model gives."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import input_structure
 from uq_jax import checks
 from uq_jax.rows import batches
+from uq_jax.warning import warn
 
 
 class Rows(NamedTuple):
@@ -149,10 +149,9 @@ def check_logits(output: np.ndarray) -> None:
             "its softmax, or split `lambda x: jnp.log(model(x) + 1e-30)`."
         )
     if output.size >= 64 and output.min() >= 0 and output.max() <= 1:
-        warnings.warn(
+        warn(
             "All of the model's outputs lie between 0 and 1, yet they are read as logits. If it "
-            "ends in a sigmoid, split it without that.",
-            stacklevel=6,
+            "ends in a sigmoid, split it without that."
         )
 
 

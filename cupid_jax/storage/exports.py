@@ -1,7 +1,6 @@
 """Writes a fit and its model as StableHLO programs, for `serving` to open."""
 
 import os
-import warnings
 from typing import Any
 
 import jax
@@ -16,6 +15,7 @@ from cupid_jax.storage.served import FORMAT, RESULTS
 from uq_jax.rows import batches
 from uq_jax.storage import folders
 from uq_jax.storage.formats import Contents, by_name
+from uq_jax.warning import warn
 
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
@@ -85,7 +85,7 @@ def _lower(fitted: Fitted, weights: Any, x: Any, shapes: inputs.Shapes) -> jax.e
             causes.append(cause)
             continue
         if causes:
-            warnings.warn(f"This export runs on {here} only: {causes[0]}", stacklevel=4)
+            warn(f"This export runs on {here} only: {causes[0]}")
         if exported.nr_devices == 1:
             return exported
         causes.append(ValueError(f"It is sharded over {exported.nr_devices} devices."))

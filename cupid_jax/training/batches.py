@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Iterator
 
 import jax
@@ -13,6 +12,7 @@ from cupid_jax.rows.sources import Source, hold_back
 from cupid_jax.training.schedule import Schedule
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
+from uq_jax.warning import warn
 
 _HELD_SHARE, _MAX_HELD = 0.15, 2048
 _VIEW_BYTES, _SCALE_BYTES = 2**28, 2**25
@@ -52,11 +52,10 @@ class Feed:
         self._capacity = min(capacity - len(held), len(train))
         self.rows = int(sum(devices.gather(len(train))))
         if self._capacity < len(train):
-            warnings.warn(
+            warn(
                 f"The cache has room for the activations of {self._capacity:,} of {len(train):,} "
                 "rows, so the backbone will run again on other rows during training. To hold them "
-                f"all, pass cache_bytes={(len(train) + len(held)) * self._row_bytes:_}.",
-                stacklevel=4,
+                f"all, pass cache_bytes={(len(train) + len(held)) * self._row_bytes:_}."
             )
         views = max(min(max(bank_size, 4096), _VIEW_BYTES // viewed), 1)
         views, first = math.ceil(views * len(train) / self.rows), train[: self._capacity]
@@ -88,7 +87,9 @@ class Feed:
         cache, filled = self.known.cache, 0
         del self.known  # Or two caches would be in memory at once.
         a_pass = math.ceil(self._capacity / size)
-        a_fill = a_pass if self._source.varies or self._capacity < len(self._train) else 2**62
+        a_fill = (
+            a_pass if self._source.reader.varies or self._capacity < len(self._train) else 2**62
+        )
         if not schedule.paper:
             fills = _PASSES * math.ceil(len(self._train) / self._capacity)
             a_fill = max(a_fill, math.ceil(schedule.steps / fills))

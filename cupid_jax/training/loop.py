@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -23,6 +22,7 @@ from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
 from uq_jax.storage import folders
 from uq_jax.storage.resuming import Checkpoint
+from uq_jax.warning import warn
 
 _ROUND_BYTES = 2**28
 _STANDARD = (standard.DensePlugin, standard.ConvPlugin, standard.TokenPlugin)
@@ -153,8 +153,7 @@ def _diverged(step: int) -> None:
             f"The loss is NaN or infinite after {step} steps. Check any plugin or extra_loss that "
             "you passed, or lower the optimizer's learning rate."
         )
-    warnings.warn(
+    warn(
         f"The loss became NaN or infinite by step {step}, so training stopped with the best "
-        "plug-in before that. Lower the optimizer's learning rate.",
-        stacklevel=6,
+        "plug-in before that. Lower the optimizer's learning rate."
     )

@@ -1,7 +1,6 @@
 """What `predict` and `apply` return."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,29 +12,12 @@ import numpy as np
 from hetgp_jax.answers import predictive
 from hetgp_jax.likelihoods import Components
 from uq_jax import checks, conformal
+from uq_jax.carrying import Carried
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.rows import batches
-from uq_jax.storage import resuming
 
 # Conformal scores count distance from the median in units of the reach to these quantiles.
 _REFERENCE_TAIL = 0.05
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Calibration:
-    """Held-out scores as a static part of pytrees, which slicing a result's rows leaves whole."""
-
-    scores: conformal.Scores
-
-    @functools.cached_property
-    def _digest(self) -> int:
-        return resuming.digest(self.scores, self.scores.names)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Calibration) and self._digest == other._digest
-
-    def __hash__(self) -> int:
-        return hash(self._digest)
 
 
 @jax.tree_util.register_dataclass
@@ -57,9 +39,7 @@ class Uncertainty:
     # The variance of g, and the noise's shape with one more axis over its Gaussians.
     _log_noise_variance: Any = dataclasses.field(repr=False)
     _components: Components = dataclasses.field(repr=False)
-    _calibration: Calibration | None = dataclasses.field(
-        default=None, repr=False, metadata={"static": True}
-    )
+    _calibration: Carried[conformal.Scores] | None = dataclasses.field(default=None, repr=False)
 
     @property
     def variance(self) -> Any:
@@ -78,8 +58,8 @@ class Uncertainty:
                 raise ValueError("strata needs conformal intervals: call calibrate(..., strata=).")
             return self._quantile((1 - level) / 2, -1), self._quantile((1 - level) / 2, 1)
         checks.same_rows(prediction=self.prediction, strata=strata)
-        stretch = self._calibration.scores.quantile(level, strata)
-        stretch = np.asarray(stretch)[None] if strata is None else stretch
+        stretch = self._calibration.value().quantile(level, strata)
+        stretch = stretch[None] if strata is None else stretch
         median, below, above = self._reaches()
         return median - stretch * below, median + stretch * above
 

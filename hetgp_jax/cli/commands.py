@@ -1,7 +1,6 @@
 """`hetgp-jax fit` and `hetgp-jax predict`. All that can be refused is, before any training."""
 
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -16,6 +15,7 @@ from hetgp_jax.rows.columns import Encoding, Kind, plain
 from hetgp_jax.rows.sampling import MIN_ROWS
 from hetgp_jax.rows.sources import MAX_COLUMNS
 from uq_jax.storage import folders
+from uq_jax.warning import warn
 
 MIN_CHECKED_ROWS, MAX_HELD_OUT_ROWS = 20, 20_000
 _TOTALS = {"total", "totals", "grand total", "sum"}
@@ -37,7 +37,7 @@ def fit(options: Namespace) -> None:
 
     encoding = Encoding.of(frame)
     if not encoding.columns:
-        warnings.warn("No column is used, so intervals follow the prediction alone.", stacklevel=2)
+        warn("No column is used, so intervals follow the prediction alone.")
     print(f"{encoding.summary()}\n", flush=True)
     _check(encoding, frame, y, prediction, options)
     gp = model.train(encoding, frame, y, prediction)
@@ -130,10 +130,9 @@ def _check(
 ) -> None:
     """Fit without the first fifth of the rows, and report on those."""
     if len(y) < MIN_CHECKED_ROWS:
-        warnings.warn(
+        warn(
             f"With fewer than {MIN_CHECKED_ROWS} rows none are held out, so there are no scores "
-            "and no plot. Do not lean on these intervals.",
-            stacklevel=2,
+            "and no plot. Do not lean on these intervals."
         )
         return
     held = min(len(y) // 5, MAX_HELD_OUT_ROWS)
@@ -164,7 +163,4 @@ def _refuse_totals(sheet: Sheet, prediction: np.ndarray, levels: Sequence[str] =
 def _warn_of(sheet: Sheet, rows: np.ndarray, fate: str) -> None:
     if rows.any():
         first = sheet.where(int(rows.argmax()))
-        warnings.warn(
-            f"{rows.sum():,} of {len(rows):,} rows have {fate}. The first is at {first}.",
-            stacklevel=3,
-        )
+        warn(f"{rows.sum():,} of {len(rows):,} rows have {fate}. The first is at {first}.")

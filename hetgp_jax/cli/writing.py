@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import uuid
-import warnings
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from pyarrow import parquet
 
 from hetgp_jax.cli.parsing import Parser
 from hetgp_jax.cli.reading import as_text
+from uq_jax.warning import warn
 
 _FORMULA = r"\s*[=+@-]"
 _HARMLESS = r"(?i)\s*([+-]([\d\s.,']+(e[+-]?\d+)?%?|inf|infinity|nan)|-+|\++|@)\s*"
@@ -96,8 +96,7 @@ def write_csv(file: BinaryIO, cells: pa.Table, verbatim: bool) -> None:
         columns = [fields(as_text(c)).tolist() for c in cells.slice(start, 16_384).columns]
         file.write("".join(f"{','.join(row)}\n" for row in zip(*columns, strict=True)).encode())
     if marked:
-        warnings.warn(
+        warn(
             f"A ' was put before {marked:,} cells that a spreadsheet would run as formulas. Pass "
-            "--verbatim to leave them as they are.",
-            stacklevel=2,
+            "--verbatim to leave them as they are."
         )

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Self
 
@@ -11,6 +10,7 @@ import pandas as pd
 
 from hetgp_jax.rows.sources import MAX_COLUMNS
 from uq_jax.table import Table
+from uq_jax.warning import warn
 
 Kind = Literal["number", "date", "text"]
 
@@ -125,10 +125,9 @@ class Encoding(NamedTuple):
                 found.append((-odd.sum(), f"{example} in column {column.name!r}"))
         if found:
             examples = ", ".join(example for _, example in sorted(found)[:3])
-            warnings.warn(
+            warn(
                 f"{rows.sum():,} of {len(rows):,} rows hold what the fit saw rarely or never, such "
-                f"as {examples}. Their intervals are less reliable.",
-                stacklevel=4,
+                f"as {examples}. Their intervals are less reliable."
             )
 
     def summary(self) -> Table:

@@ -4,16 +4,15 @@ Training takes a bounded number of steps, so more rows than those steps visit wo
 """
 
 import itertools
-import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hetgp_jax.pure.presets import Preset
 from hetgp_jax.rows.sources import Rows, Source
 from uq_jax.hardware.devices import Devices
-from uq_jax.rows import batches
-from uq_jax.storage import resuming
+from uq_jax.rows import batches, digests
+from uq_jax.warning import warn
 
 MIN_ROWS = 4
 
@@ -37,25 +36,25 @@ def draw(source: Source, seed: int, preset: Preset, cache_bytes: int, devices: D
     for chunk in itertools.chain([first], chunks):
         reservoir.add(chunk)
 
-    devices.check_agreed(resuming.digest(repr((source.layout, preset, seed, size))))
-    devices.check_own_rows(reservoir.digest)
-    counts, digests = zip(
-        *devices.gather((reservoir.count, np.uint64(reservoir.digest))), strict=True
-    )
+    devices.check_agreed(digests.of(repr((source.layout, preset, seed, size))))
+    devices.check_own_rows(source.reader.digest)
+    shares = devices.gather((reservoir.count, np.uint64(source.reader.digest)))
+    counts, each_digest = zip(*shares, strict=True)
     if (count := int(sum(counts))) < MIN_ROWS:
         raise ValueError(f"x has {count} rows, and a fit needs at least {MIN_ROWS}.")
     if size < min(wanted, count):
-        warnings.warn(
+        warn(
             f"Only {size:,} random rows of the {count:,} fit in cache_bytes={cache_bytes:,}, so "
-            "the rest are not trained on. Raise it, or pass fewer columns.",
-            stacklevel=4,
+            "the rest are not trained on. Raise it, or pass fewer columns."
         )
-    return Sample(reservoir.pooled(devices), count, sum(map(int, digests)) % 2**64)
+    return Sample(reservoir.pooled(devices), count, digests.added(*each_digest))
 
 
 def varies(source: Source) -> bool:
-    """Whether two more passes over `source` give different rows, as augmentation does."""
-    return len({sum(map(_digest, source)) % 2**64 for _ in range(2)}) > 1
+    """Whether one more pass over `source` gives other rows, as augmentation does."""
+    for _ in source.reader:
+        pass
+    return source.reader.varies
 
 
 class _Reservoir:
@@ -64,11 +63,10 @@ class _Reservoir:
     def __init__(self, like: Rows, size: int, rng: np.random.Generator) -> None:
         self._rows = Rows(*(np.empty((size, array.shape[1])) for array in like))
         self._tickets, self._size, self._rng = np.empty(0), size, rng
-        self.count = self.digest = 0
+        self.count = 0
 
     def add(self, rows: Rows) -> None:
         self.count += len(rows.x)
-        self.digest = (self.digest + _digest(rows)) % 2**64
         held = len(self._tickets)
         tickets = np.concatenate([self._tickets, self._rng.random(len(rows.x))])
         kept = tickets <= _highest_kept(tickets, self._size)
@@ -90,11 +88,3 @@ class _Reservoir:
 
 def _highest_kept(tickets: np.ndarray, size: int) -> float:
     return np.inf if len(tickets) <= size else np.partition(tickets, size - 1)[size - 1]
-
-
-def _digest(rows: Rows) -> int:
-    """The sum of a hash of each row, which their order does not change."""
-    bits = np.hstack(rows).view(np.uint64)
-    odd: Any = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1
-    each = (bits ^ bits >> 32) @ odd
-    return int(((each ^ each >> 32) * odd[0]).sum())

@@ -1,5 +1,6 @@
 """Checks of the rows that users pass, as arrays or as batches."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from uq_jax import checks
 from uq_jax.rows import batches
+from uq_jax.rows.loaders import Form, Reader
 
 MAX_COLUMNS = 4096
 MAX_OUTPUTS = 256
 _CHUNK_VALUES = 2**19
+_FORM = Form(("x", "y", "prediction"))
 
 
 class Rows(NamedTuple):
@@ -39,10 +42,11 @@ class Layout(NamedTuple):
         prediction = checks.like("prediction", prediction, (rows, *self.output_shape))
         return x.reshape(rows, -1), prediction.reshape(rows, -1)
 
-    def checked(self, x: Any, prediction: Any) -> tuple[np.ndarray, np.ndarray]:
+    def checked(self, x: Any, prediction: Any, offset: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """`shaped`, for finite numbers under the right column names."""
         checks.column_names(x, self.names)
-        return self.shaped(checks.numeric("x", x), checks.numeric("prediction", prediction))
+        x = checks.numeric("x", x, offset=offset)
+        return self.shaped(x, checks.numeric("prediction", prediction, offset=offset))
 
 
 class Source:
@@ -55,64 +59,36 @@ class Source:
     layout: Layout
 
     def __init__(self, x: Any, y: Any, prediction: Any, layout: Layout | None = None) -> None:
-        self.streamed = y is None and prediction is None and not hasattr(x, "shape")
-        self._batches = batches.reiterable("x", x) if self.streamed else [(x, y, prediction)]
         if layout is not None:
             self.layout = layout
+        self.reader = Reader("x", (x, y, prediction), _FORM, self._checked)
 
     def __iter__(self) -> Iterator[Rows]:
-        waiting: list[Rows] = []
-        held = 0
-        for rows in self._checked_batches():
-            size = _CHUNK_VALUES // (rows.x.shape[1] + 2 * rows.y.shape[1])
-            for start in range(0, len(rows.x), size):
-                # A copy, since a loader may refill its buffers.
-                waiting.append(Rows(*(a[start : start + size].astype(float) for a in rows)))
-                if (held := held + len(waiting[-1].x)) >= size:
-                    yield batches.join(waiting)
-                    waiting, held = [], 0
-        if waiting:
-            yield batches.join(waiting)
+        pieces = iter(self.reader)
+        first = next(pieces)
+        size = _CHUNK_VALUES // (first.x.shape[1] + 2 * first.y.shape[1])
+        for rows in batches.rechunked(itertools.chain([first], pieces), size):
+            yield Rows(*(array.astype(float) for array in rows))
 
-    def _checked_batches(self) -> Iterator[Rows]:
-        empty = True
-        for number, batch in enumerate(self._batches):
-            if not isinstance(batch, tuple | list) or len(batch) != 3:
-                size = f" of {len(batch)}" if isinstance(batch, tuple | list) else ""
-                raise TypeError(
-                    "Pass arrays x, y and prediction, or batches (x, y, prediction): item "
-                    f"{number} is a {type(batch).__name__}{size}."
-                )
-            if self.streamed and all(getattr(a, "shape", ())[:1] == (0,) for a in batch):
-                continue
-            try:
-                rows = self._checked(*batch)
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"In batch {number}: " * self.streamed + str(error)) from None
-            empty = False
-            yield rows
-        if empty:
-            raise ValueError("The batches hold no rows. Pass a loader that yields some each time.")
-
-    def _checked(self, x: Any, y: Any, prediction: Any) -> Rows:
-        y = checks.numeric("y", y)
+    def _checked(self, batch: tuple[Any, ...], offset: int) -> Rows:
+        x, y, prediction = batch
+        y = checks.numeric("y", y, offset=offset)
         if not hasattr(self, "layout"):
             _width("y", y, MAX_OUTPUTS)
             columns = _width("x", checks.array("x", x), MAX_COLUMNS)
             checks.same_rows(x=x, y=y)
             self.layout = Layout(columns, y.shape[1:], checks.column_names(x))
-        x, prediction = self.layout.checked(x, prediction)
+        x, prediction = self.layout.checked(x, prediction, offset)
         y = checks.like("y", y, (len(x), *self.layout.output_shape))
         return Rows(x, y.reshape(prediction.shape), prediction)
 
 
 def validation_source(validation: Any, layout: Layout) -> Source:
     """The rows of a `validation=` argument, which are all checked now."""
-    is_triple = batches.is_one_batch(validation, (3,))
+    x, y, prediction = _FORM.arguments("validation", validation)
     try:
-        arguments = validation if is_triple else (batches.reiterable("it", validation), None, None)
-        source = Source(arguments[0], arguments[1], arguments[2], layout)
-        for _ in source:
+        source = Source(x, y, prediction, layout)
+        for _ in source.reader:
             pass
     except (TypeError, ValueError) as error:
         raise type(error)(f"In validation: {error}") from None

@@ -1,4 +1,6 @@
+import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 from uq_jax import conformal
@@ -45,3 +47,28 @@ def test_the_threshold_keeps_its_promise_and_accepts_much():
 def test_no_threshold_is_claimed_from_too_few_rows():
     with pytest.warns(UserWarning, match="No threshold"):
         assert conformal.risk_threshold(np.arange(9.0), np.zeros(9), 0.05, 0.9) == -np.inf
+
+
+def test_many_small_strata_get_one_warning_with_their_count():
+    strata = np.arange(400) // 5
+    with pytest.warns(UserWarning, match="there are 5 .80 have too few") as caught:
+        assert np.isinf(conformal.Scores.of(np.arange(400.0), strata).quantile(0.9, strata)).all()
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT])
+@pytest.mark.parametrize("kind", [list, pd.Series, lambda v: pd.Series(v, dtype="string")])
+def test_a_row_with_no_stratum_is_named(gap, kind):
+    with pytest.raises(ValueError, match="no value in row 2"):
+        conformal.Scores.of(np.ones(4), kind(["a", "b", gap, "a"]))
+
+
+def test_traced_scores_give_each_stratum_and_output_its_own_order_statistic():
+    rng = np.random.default_rng(0)
+    values, strata = rng.random((90, 2), "f"), rng.integers(3, size=90)
+    own = [np.sort(values[strata == s], axis=0) for s in (2, 0)]
+    expected = [rows[-(-(len(rows) + 1) * 4 // 5) - 1] for rows in own]
+    both = jax.jit(lambda scores: (scores.quantile(0.8, [2, 0]), scores.quantile(0.8)))
+    by_stratum, pooled = both(conformal.Scores.of(values, strata))
+    np.testing.assert_array_equal(by_stratum, expected)
+    np.testing.assert_array_equal(pooled, np.sort(values, axis=0)[72])

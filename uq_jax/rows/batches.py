@@ -68,23 +68,17 @@ def map_rows(fn: Callable[[Any], Any], arrays: Any, batch_size: int) -> Any:
     return join(each_chunk(fn, arrays, batch_size))
 
 
-def reiterable(name: str, source: Any) -> Iterable[Any]:
-    """`source`, if it can be read more than once."""
-    if isinstance(source, Iterator):
-        raise TypeError(
-            f"{name} is a {type(source).__name__}, which can be read only once. Pass arrays, "
-            "a list of batches, or a loader that starts again each time it is iterated."
-        )
-    if not isinstance(source, Iterable):
-        raise TypeError(f"{name} must be arrays or batches, not {type(source).__name__}.")
-    return source
-
-
-def is_one_batch(value: Any, lengths: tuple[int, ...]) -> bool:
-    """Whether `value` is arrays such as `(x, y)`, and not a list of as many batches."""
-    if not isinstance(value, tuple | list) or len(value) not in lengths:
-        return False
-    second = value[1]  # The targets, or else a batch, which PyTorch makes a list.
-    if not isinstance(second, tuple | list) or len(second) not in lengths:
-        return True
-    return np.ndim(second[1]) == 0
+def rechunked(pieces: Iterable[Any], size: int) -> Iterator[Any]:
+    """The rows of `pieces`, `size` at a time and then the rest. A loader may reuse its buffers."""
+    waiting: list[Any] = []
+    held = 0
+    for piece in pieces:
+        start = 0
+        while start < count(piece):
+            waiting.append(jax.tree.map(np.copy, take(piece, slice(start, start + size - held))))
+            start, held = start + count(waiting[-1]), held + count(waiting[-1])
+            if held == size:
+                yield waiting[0] if len(waiting) == 1 else join(waiting)
+                waiting, held = [], 0
+    if waiting:
+        yield join(waiting)

@@ -1,4 +1,4 @@
-"""Saved fits: arrays written by Orbax beside a versioned, checksummed JSON manifest.
+"""A saved folder: arrays written by Orbax beside a versioned, checksummed JSON manifest.
 
 A save writes a new `arrays-<id>` folder, then replaces `manifest.json`, which names that folder, in
 one atomic step. Whenever the process dies, the manifest names a complete set of arrays.
@@ -10,13 +10,14 @@ import os
 import re
 import shutil
 import uuid
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+
+from uq_jax.warning import warn
 
 _MANIFEST = "manifest.json"
 _OPENERS = {
@@ -37,10 +38,9 @@ def save(
 ) -> None:
     """Write `arrays` and JSON-ready `settings` to the folder `path`, over an older save if any."""
     if jax.process_index() != 0:  # Orbax writes host arrays from there alone.
-        warnings.warn(
+        warn(
             f"Only process 0 saves, so process {jax.process_index()} wrote nothing to {path}. Call "
-            "`save` under `if jax.process_index() == 0`.",
-            stacklevel=3,
+            "`save` under `if jax.process_index() == 0`."
         )
         return
     refuse_foreign(folder := _folder(path), kind)

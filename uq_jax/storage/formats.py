@@ -46,7 +46,10 @@ class Format:
     def load(self, path: str | os.PathLike[str]) -> Contents:
         """The contents of a save of any version, as the present version would hold them."""
         arrays, settings, version = folders.load(path, self.name, self.version)
-        contents = Contents(arrays, settings)
+        return self.upgraded(Contents(arrays, settings), version)
+
+    def upgraded(self, contents: Contents, version: int) -> Contents:
+        """`contents` of that `version`, as the present one would hold them."""
         for upgrade in self.upgrades[version - 1 :]:
             contents = upgrade(contents)
         return contents

@@ -1,8 +1,6 @@
 """Checkpoints of a fit in progress, from which the same call goes on after a kill."""
 
-import hashlib
 import os
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,21 +9,11 @@ import numpy as np
 
 from uq_jax import checks
 from uq_jax.hardware.devices import Devices
+from uq_jax.rows import digests
 from uq_jax.storage import folders
+from uq_jax.warning import warn
 
 _VERSION = 1
-
-
-def digest(*values: Any) -> int:
-    """A 64-bit hash of pytrees of host arrays, numbers and text."""
-    result = hashlib.sha256()
-    for leaf in jax.tree.leaves(values):
-        array = np.atleast_1d(leaf)
-        result.update(f"{array.dtype}{array.shape}".encode())
-        rows = max(2**22 // max(array[:1].nbytes, 1), 1)
-        for start in range(0, len(array), rows):
-            result.update(array[start : start + rows].tobytes())
-    return int.from_bytes(result.digest()[:8])
 
 
 class Checkpoint:
@@ -52,14 +40,14 @@ class Checkpoint:
         """The arrays that were last saved, for `folders.fill`; empty at a first start.
 
         Args:
-            call: The key, the settings and all else that decides the result, for `digest`.
+            call: The key, the settings and all else that decides the result, for `digests.of`.
             rows: A digest of the data. The checkpoint of another call or other rows is refused.
             varies: Whether the loader gives other rows at each pass, which cannot be compared.
         """
         if self.path is None:
             return {}
-        for name, own in {"call": digest(call), "rows": rows}.items():
-            self._identity[name] = str(digest(self._devices.gather(np.uint64(own))))
+        for name, own in {"call": digests.of(call), "rows": rows}.items():
+            self._identity[name] = str(digests.of(self._devices.gather(np.uint64(own))))
         found = folders.exists(self.path)
         if len({bool(each) for each in self._devices.gather(found)}) > 1:
             raise FileNotFoundError(f"Not every process finds {self.path}. Use a shared folder.")
@@ -73,10 +61,9 @@ class Checkpoint:
                 "arguments. Repeat that call to resume it, or pass a new folder."
             )
         if not same_rows:
-            warnings.warn(
+            warn(
                 f"Resuming from {self.path}, though the loader's rows change at each pass and so "
-                "cannot be checked. If they are other data than before, pass a new folder.",
-                stacklevel=4,
+                "cannot be checked. If they are other data than before, pass a new folder."
             )
         return arrays
 

@@ -68,7 +68,7 @@ def with_value(array, row, value):
     ],
 )
 def test_bad_input_is_refused_before_training(change, message, monkeypatch):
-    monkeypatch.delattr(cupid.training, "init")
+    monkeypatch.delattr(cupid.training.loop, "train")
     data, options = change(*digits()[0])
     with pytest.raises((ValueError, TypeError), match=message):
         classify(*data, **options)
