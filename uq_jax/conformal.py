@@ -14,6 +14,8 @@ import numpy as np
 from uq_jax import checks
 from uq_jax.warning import warn
 
+# The name of a smaller stratum, such as one person's, is not kept. It could vouch for 80% at best.
+MIN_STRATUM_ROWS = 5
 _ROUNDING = 1e-9  # So that 20 * 0.95 counts as 19, and is not rounded up to 20.
 # `risk_threshold` tries so many cut-offs, in so many sequences. Each start costs a share of the
 # confidence, and saves the search from ending at one unlucky error among the safest rows.
@@ -28,12 +30,12 @@ class Scores:
     Attributes:
         values: (n, ...) scores. Each position after the first axis is calibrated on its own.
         codes: (n,) each row's index in `names`.
-        names: The strata, as text; empty when there are none.
+        names: The strata, as text; empty when there are none. None stands for all the rare ones.
     """
 
     values: Any
     codes: Any
-    names: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
+    names: tuple[str | None, ...] = dataclasses.field(default=(), metadata={"static": True})
 
     @classmethod
     def of(cls, values: Any, strata: Any = None) -> Self:
@@ -41,8 +43,12 @@ class Scores:
         values = np.asarray(values)
         if strata is None:
             return cls(values, np.zeros(len(values), np.int32))
-        names, codes = np.unique(labels("strata", strata, len(values)), return_inverse=True)
-        return cls(values, codes.astype(np.int32), tuple(names.tolist()))
+        given = labels("strata", strata, len(values))
+        found, codes, counts = np.unique(given, return_inverse=True, return_counts=True)
+        named = counts >= MIN_STRATUM_ROWS
+        codes = np.where(named, np.cumsum(named) - 1, named.sum())[codes]
+        names = found[named].tolist() + ([] if named.all() else [None])
+        return cls(values, codes.astype(np.int32), tuple(names))
 
     def quantile(self, level: float, strata: Any = None) -> Any:
         """The score that a new row stays within with probability at least `level`.
@@ -55,7 +61,7 @@ class Scores:
         if not self.names:
             raise ValueError("strata was given here, but not to `calibrate`. Pass it to both.")
         asked = labels("strata", strata, np.size(strata)).tolist()
-        # A stratum that `calibrate` never saw is one more group, with no rows.
+        # A stratum that `calibrate` saw rarely or never is one more group, with no rows.
         codes = {name: code for code, name in enumerate(dict.fromkeys([*self.names, *asked]))}
         groups = np.array([codes[name] for name in asked])
         return quantile_by_group(self.values, self.codes, level, groups, list(codes), "stratum")
@@ -112,7 +118,8 @@ def quantile_by_group(
     if xp is np and too_few.any():
         first, others = too_few.argmax(), len(np.unique(asked[too_few])) - 1
         more = f" ({others + 1:,} have too few)" if others else ""
-        where = f" in {noun} {names[asked[first]]!r}, and there are {(stop - start)[first]}{more}"
+        rows = (stop - start)[first] or f"under {MIN_STRATUM_ROWS}"
+        where = f" in {noun} {names[asked[first]]!r}, and there are {rows}{more}"
         warn_of_too_few(level, where)
     found = ordered[xp.minimum(start + place, len(values)) - 1]
     return xp.where(too_few.reshape(column), np.inf, found)

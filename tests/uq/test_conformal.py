@@ -72,3 +72,11 @@ def test_traced_scores_give_each_stratum_and_output_its_own_order_statistic():
     by_stratum, pooled = both(conformal.Scores.of(values, strata))
     np.testing.assert_array_equal(by_stratum, expected)
     np.testing.assert_array_equal(pooled, np.sort(values, axis=0)[72])
+
+
+def test_the_names_of_rare_strata_are_not_kept_but_their_rows_count_overall():
+    scores = conformal.Scores.of(np.arange(10.0), ["ann@example.org", *["town"] * 8, "zed"])
+    assert scores.names == ("town", None)
+    assert scores.quantile(0.9) == 9 and scores.quantile(0.8, ["town"]) == 8
+    with pytest.warns(UserWarning, match="'zed', and there are under 5"):
+        assert scores.quantile(0.5, ["zed"]) == np.inf
