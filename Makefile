@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 GPU_VENV ?= .venv-gpu
 
-.PHONY: demo test lint docs notebooks gpu
+.PHONY: demo test lint docs notebooks installs gpu
 
 demo: $(VENV)/.ready
 	$(BIN)/cupid-jax demo --out demo
@@ -24,6 +24,10 @@ docs: $(VENV)/.docs
 # Without --inplace the files, and the outputs stored in them, stay as they are.
 notebooks: $(VENV)/.docs
 	OPENBLAS_NUM_THREADS=1 $(BIN)/jupyter-execute notebooks/*.ipynb
+
+installs: $(VENV)/.ready
+	$(BIN)/python -m pip install --quiet uv
+	PATH="$(abspath $(BIN)):$$PATH" .ci/installs
 
 # The tests' tolerances are those of float32, which a GPU's matrix products give only when asked.
 gpu:
