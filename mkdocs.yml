@@ -4,6 +4,7 @@ use_directory_urls: false  # The built site then opens from disk.
 
 nav:
   - Start: index.md
+  - Glossary: glossary.md
   - How to split rows: rows.md
   - Large data and devices: scale.md
   - CUPID:
