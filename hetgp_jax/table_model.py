@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-import hetgp_jax as hetgp
-from hetgp_jax import fitted
+from hetgp_jax import fitted, fitting
 from hetgp_jax.rows.columns import Column, Encoding
 from uq_jax.storage.formats import Contents, Format
 
@@ -25,7 +24,7 @@ def train(
         rows = np.random.default_rng(0).choice(len(y), MAX_FITTED_ROWS, replace=False)
         frame, y, prediction = frame.iloc[rows], y[rows], np.asarray(prediction)[rows]
     # The rows are in memory already, so `fit` need not bound them again.
-    return hetgp.fit(encoding.inputs(frame), y, prediction, cache_bytes=2**40, **settings)
+    return fitting.fit(encoding.inputs(frame), y, prediction, cache_bytes=2**40, **settings)
 
 
 class TableModel(NamedTuple):

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hetgp_jax import table_model as model
-from hetgp_jax.cli import reading, writing
-from hetgp_jax.cli.parsing import Parser
-from hetgp_jax.cli.reading import Sheet
+from hetgp_jax import table_model
+from hetgp_jax.cli.cells.parsing import Parser
+from hetgp_jax.cli.files import reading, writing
+from hetgp_jax.cli.files.reading import Sheet
 from hetgp_jax.rows.columns import Encoding, Kind, plain
 from hetgp_jax.rows.sampling import MIN_ROWS
 from hetgp_jax.rows.sources import MAX_COLUMNS
@@ -23,7 +23,7 @@ _TOTALS = {"total", "totals", "grand total", "sum"}
 
 def fit(options: Namespace) -> None:
     """Print the columns' uses and the scores on held-out rows, then fit on all rows and save."""
-    folders.refuse_foreign(options.out, model.FORMAT.name)
+    folders.refuse_foreign(options.out, table_model.FORMAT.name)
     if options.plot:
         writing.check_destination("--plot", options.plot, options.table, options.out)
     outcomes = [options.target, options.prediction]
@@ -40,9 +40,9 @@ def fit(options: Namespace) -> None:
         warn("No column is used, so intervals follow the prediction alone.")
     print(f"{encoding.summary()}\n", flush=True)
     _check(encoding, frame, y, prediction, options)
-    gp = model.train(encoding, frame, y, prediction)
+    gp = table_model.train(encoding, frame, y, prediction)
     name = parser.sheet.names[positions[1]]
-    model.TableModel(gp, encoding, name, parser.missing).save(options.out)
+    table_model.TableModel(gp, encoding, name, parser.missing).save(options.out)
     print(f"Fitted on {len(y):,} rows, and saved to {options.out}")
 
 
@@ -50,11 +50,11 @@ def predict(options: Namespace) -> None:
     """Write the table with the five columns of results after its own."""
     if options.out:
         writing.check_destination("--out", options.out, options.table, options.model)
-    fitted = model.load(options.model)
+    fitted = table_model.load(options.model)
     kinds: dict[str, Kind] = {fitted.prediction: "number"}
     kinds |= {c.name: c.kind for c in fitted.encoding.columns}
     parser = _open(options, list(kinds), fitted.missing)
-    names = [options.prefix + name for name in model.RESULTS]
+    names = [options.prefix + name for name in table_model.RESULTS]
     if clashes := [name for name in names if name in parser.sheet.names]:
         raise ValueError(
             f"{options.table} already has the column {', '.join(map(repr, clashes))}. Pass "
@@ -136,7 +136,7 @@ def _check(
         )
         return
     held = min(len(y) // 5, MAX_HELD_OUT_ROWS)
-    gp = model.train(encoding, frame.iloc[held:], y[held:], prediction[held:])
+    gp = table_model.train(encoding, frame.iloc[held:], y[held:], prediction[held:])
     x = encoding.inputs(frame.iloc[:held])
     report = gp.report(x, y[:held], prediction[:held], level=options.level)
     print(f"{report}\n", flush=True)

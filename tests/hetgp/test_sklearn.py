@@ -68,7 +68,7 @@ def fitted():
 def given(monkeypatch):
     """What `hetgp.fit` is given, in the place of a fit."""
     calls = []
-    monkeypatch.setattr(hetgp, "fit", lambda *arrays, **_: calls.append(arrays))
+    monkeypatch.setattr("hetgp_jax.fitting.fit", lambda *arrays, **_: calls.append(arrays))
     return calls
 
 

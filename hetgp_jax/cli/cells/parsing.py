@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hetgp_jax.cli.reading import Sheet
+from hetgp_jax.cli.files.reading import Sheet
 from hetgp_jax.rows.columns import EMPTY_WORDS, MAX_LEVELS, Kind, named_as_code
 
 # For each --decimal, the marks that may stand between thousands.

@@ -14,8 +14,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from hetgp_jax.cli.parsing import Parser
-from hetgp_jax.cli.reading import as_text
+from hetgp_jax.cli.cells.parsing import Parser
+from hetgp_jax.cli.files.reading import as_text
 from uq_jax.warning import warn
 
 _FORMULA = r"\s*[=+@-]"

@@ -1,0 +1,80 @@
+"""The command's arguments and their help."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from uq_jax import checks, commands
+
+_NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hetgp-jax", description="Uncertainty for any regression model, from its residuals."
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    commands.add_demo(subparsers, "run a curve and a real table, and draw both")
+    _add_fit(subparsers)
+    _add_predict(subparsers)
+    return parser
+
+
+def _add_fit(subparsers: Any) -> None:
+    summary = "learn a model's errors from a table of targets and its predictions"
+    fit = subparsers.add_parser("fit", help=summary, description=summary)
+    add = fit.add_argument
+    add("table", type=Path, metavar="TABLE", help="CSV or Parquet: rows the model did not train on")
+    add("--target", required=True, metavar="COLUMN", help="the true values")
+    add("--prediction", required=True, metavar="COLUMN", help="the model's predictions")
+    add("--out", required=True, type=Path, metavar="MODEL", help="the folder to save to")
+    add("--columns", **_NAMES, help="use only these as inputs (default: all the others)")
+    add("--drop", **_NAMES, help="do not use these")
+    add("--text", **_NAMES, help="take these as categories, though they look like numbers or dates")
+    add("--plot", type=_picture, metavar="FILE", help="draw diagnostics as .png, .pdf or .svg")
+    _add_shared(fit)
+
+
+def _add_predict(subparsers: Any) -> None:
+    summary = "add the columns corrected, low, high, aleatoric and epistemic to a table"
+    predict = subparsers.add_parser("predict", help=summary, description=summary)
+    add = predict.add_argument
+    add("model", type=Path, metavar="MODEL", help="the folder that `hetgp-jax fit` saved")
+    add("table", type=Path, metavar="TABLE", help="CSV or Parquet: inputs and predictions")
+    add("--out", type=Path, metavar="FILE", help="CSV or .parquet (default: standard output)")
+    add("--prefix", default="", metavar="TEXT", help="put this before the new columns' names")
+    add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
+    _add_shared(predict)
+
+
+def _add_shared(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--level", type=_level, default=0.95, help="of intervals (default: 0.95)")
+    add = parser.add_argument_group("how TABLE is written").add_argument
+    add("--encoding", type=_encoding, default="utf-8", help="such as cp1252 (default: utf-8)")
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". for 1,234.5 or , for 1.234,5")
+    add("--dates", choices=["day-first", "month-first"], help="for dates such as 01/02/2024")
+    words: dict[str, Any] = _NAMES | {"metavar": "WORD"}
+    add("--missing", **words, help="more words that mean an empty cell")
+
+
+def _level(text: str) -> float:
+    try:
+        return checks.level(float(text))
+    except ValueError:
+        message = f"must lie between 0 and 1, such as 0.95 for 95%, not {text}"
+        raise argparse.ArgumentTypeError(message) from None
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        message = f"{name} is not known. Try utf-8, utf-16, cp1252 or shift_jis"
+        raise argparse.ArgumentTypeError(message) from None
+    return name
+
+
+def _picture(name: str) -> Path:
+    if Path(name).suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise argparse.ArgumentTypeError(f"{name} must end in .png, .pdf or .svg")
+    return Path(name)
