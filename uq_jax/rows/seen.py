@@ -59,8 +59,9 @@ class Seen:
         # n_2 rows were fitted twice (Good and Turing). Only an excess over that is evidence.
         once, twice = (np.count_nonzero(self._counts == times) for times in (1, 2))
         weight = 2 * len(offered) / self._counts.sum()
-        excess = np.count_nonzero(times_fitted == 1) - weight * twice
-        if excess <= _DOUBT * np.sqrt(weight * (1 + weight) * (twice + 1)):
+        matches = np.unique(offered[times_fitted == 1], return_counts=True)[1]
+        excess = matches.sum() - weight * twice
+        if excess <= _DOUBT * np.sqrt(np.sum(matches**2) + weight**2 * (twice + 1)):
             return np.zeros(len(offered), bool)
         # That share of the fitted rows has come back, and so of each repeated row's copies.
         return _copy_numbers(offered) < np.ceil(times_fitted * min(excess / once, 1))
