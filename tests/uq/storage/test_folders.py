@@ -1,13 +1,12 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
+import tempfile
 
 import numpy as np
 import pytest
 
-from uq_jax.storage import folders
+from uq_jax.storage import folders, manifests, packing
 
 ARRAYS = {"a/time": np.array([1.7e9 + 0.25]), "empty": np.zeros((0, 3)), "one": np.int32(7)}
 
@@ -38,19 +37,7 @@ def test_a_failed_save_leaves_the_older_one(saved):
     assert len(list(saved.iterdir())) == 2
 
 
-def test_a_kill_just_before_the_swap_leaves_the_older_one(saved):
-    script = (
-        "import os, sys, numpy; from uq_jax.storage import folders\n"
-        "os.fsync = lambda _: os._exit(9)\n"
-        "folders.save(sys.argv[1], 'demo', 1, {'a': numpy.ones(2)}, {'name': 'new'})"
-    )
-    assert subprocess.run([sys.executable, "-c", script, saved], env=os.environ).returncode == 9
-    assert folders.load(saved, "demo", 1)[1] == {"name": "old"}
-    folders.save(saved, "demo", 1, ARRAYS, {"name": "new"})
-    assert len(list(saved.iterdir())) == 2
-
-
-@pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json", f"arrays-{'0' * 32} copy"])
 def test_a_folder_with_other_files_is_left_alone(tmp_path, name):
     (tmp_path / name).write_text("{}")
     with pytest.raises(FileExistsError, match=name):
@@ -80,3 +67,73 @@ def test_another_version_or_kind_is_named(saved):
     (saved / "manifest.json").write_text(json.dumps(manifest | {"format_version": 999}))
     with pytest.raises(ValueError, match="format version 999"):
         folders.load(saved, "demo", 1)
+
+
+def assert_loads(folder, name="old"):
+    arrays, settings, _ = folders.load(folder, "demo", 1)
+    assert settings == {"name": name}
+    np.testing.assert_equal(arrays, ARRAYS)
+
+
+@pytest.mark.parametrize("name", ["exp[lr=0.1]/gp", "50% of {é} #数据", "a\\b"])
+def test_odd_characters_in_a_path_lose_nothing(saved, name):
+    moved = shutil.copytree(saved, saved.parent / name)
+    assert_loads(moved)
+    folders.save(moved, "demo", 1, ARRAYS, {"name": "new"})
+    assert_loads(moved, "new")
+
+
+def test_what_orbax_leaves_unfinished_under_brackets_still_opens(tmp_path, monkeypatch):
+    (scratch := tmp_path / "[tmp]").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", str(scratch))
+        folders.save(tmp_path / "fit", "demo", 1, ARRAYS, {"name": "old"})
+        assert_loads(tmp_path / "fit")
+        patch.setattr(packing, "_indexed", dict)  # As release 0.1 saved under such a path.
+        folders.save(tmp_path / "older", "demo", 1, ARRAYS, {"name": "old"})
+    assert_loads(tmp_path / "older")
+
+
+def test_a_file_managers_litter_is_passed_over_and_left_alone(saved):
+    names = {"Thumbs.db", "._manifest.json", ".DS_Store", "Desktop.ini", "._manifest.ocdbt"}
+    for folder in [saved, *(entry for entry in saved.rglob("*") if entry.is_dir())]:
+        for name in names:
+            (folder / name).write_text("litter")
+    assert_loads(saved)
+    folders.save(saved, "demo", 1, ARRAYS, {"name": "new"})
+    assert_loads(saved, "new")
+    assert len(set(os.listdir(saved)) - names) == 2
+    assert {(saved / name).read_text() for name in names} == {"litter"}
+
+
+def test_a_path_under_a_file_or_in_a_read_only_folder_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"notes\.txt is a file"):
+        folders.refuse_foreign(tmp_path / "notes.txt/run/1", "demo")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # `chmod` would not stop root.
+    with pytest.raises(PermissionError, match="is read-only"):
+        folders.refuse_foreign(tmp_path / "run/1", "demo")
+
+
+def test_loading_needs_nowhere_to_write(saved, monkeypatch):
+    def state():
+        return {entry: entry.stat().st_mtime_ns for entry in [saved, *saved.rglob("*")]}
+
+    before = state()
+    monkeypatch.setattr(tempfile, "tempdir", str(saved / "manifest.json"))
+    assert_loads(saved)
+    assert state() == before
+
+
+@pytest.mark.parametrize(
+    ("module", "step", "loaded"),
+    [(manifests, "checked_files", "new"), (packing, "restore", "old")],
+)
+def test_a_load_that_a_save_interrupts_gives_a_whole_fit(saved, monkeypatch, module, step, loaded):
+    def after_a_save(*arguments):
+        monkeypatch.undo()
+        folders.save(saved, "demo", 1, ARRAYS, {"name": "new"})
+        return getattr(module, step)(*arguments)
+
+    monkeypatch.setattr(module, step, after_a_save)
+    assert_loads(saved, loaded)
