@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
-from hetgp_jax import doubts
+from hetgp_jax.answers import doubts
 from hetgp_jax.fitted import FittedGP
 from hetgp_jax.pure import presets
 from hetgp_jax.pure.model import Params
