@@ -14,9 +14,9 @@ from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.likelihoods import Components
 from hetgp_jax.pure import model
 from hetgp_jax.pure.presets import MAX_BATCH_SIZE, Preset
-from hetgp_jax.rows import sources as inputs
 from hetgp_jax.rows.scaling import Scaling
-from hetgp_jax.storage import fits as storage
+from hetgp_jax.rows.sources import Layout, Source
+from hetgp_jax.storage import fits
 from uq_jax import checks, conformal
 from uq_jax.carrying import Carried
 from uq_jax.hardware.compiling import quick_jit
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from uq_jax.report import Report
 
 _STATIC = {"static": True}
+BATCH_SIZE = 512  # Of `predict`: its kernel matrices then stay in a CPU's cache.
 
 
 @jax.tree_util.register_dataclass
@@ -56,7 +57,7 @@ class FittedGP:
         `batch_size` of them on the device at once.
         """
         x, prediction = self._layout.checked(x, prediction)
-        size = 512 if batch_size is None else checks.positive_int("batch_size", batch_size)
+        size = BATCH_SIZE if batch_size is None else checks.positive_int("batch_size", batch_size)
         held, components = jax.device_put((self.params, self._scaling.seen)), None
 
         def chunk(rows: tuple[np.ndarray, np.ndarray]) -> tuple[jax.Array, ...]:
@@ -83,7 +84,7 @@ class FittedGP:
         of the fit. With (N,) labels `strata` they can do so within each label. As in `fit`, `x`
         alone can be batches.
         """
-        source = inputs.Source(x, y, prediction, self._layout)
+        source = Source(x, y, prediction, self._layout)
         if source.reader.streamed and strata is not None:
             raise TypeError("strata needs arrays x and y: a loader may change their order.")
         scores = [
@@ -95,7 +96,7 @@ class FittedGP:
 
     def report(self, x: Any, y: Any, prediction: Any, *, level: float = 0.95) -> Report:
         """Scores on held-out rows, beside the black box with their best constant variance."""
-        from uq_jax import report
+        from uq_jax import report  # It is slow to import, and few programs need it.
 
         u = self.predict(x, prediction)
         y = checks.like("y", checks.numeric("y", y), u.prediction.shape)
@@ -105,7 +106,7 @@ class FittedGP:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to the folder `path`. If that fails, an older save there stays whole."""
-        storage.FORMAT.save(path, contents(self))
+        fits.FORMAT.save(path, contents(self))
 
     def __repr__(self) -> str:
         return (
@@ -116,8 +117,8 @@ class FittedGP:
         )
 
     @property
-    def _layout(self) -> inputs.Layout:
-        return inputs.Layout(len(self._scaling.x.centre), self.output_shape, self.column_names)
+    def _layout(self) -> Layout:
+        return Layout(len(self._scaling.x.centre), self.output_shape, self.column_names)
 
     def _in_target_units(
         self, moments: Any, components: Any, prediction: Any, xp: Any
@@ -144,19 +145,19 @@ class FittedGP:
 
 def load(path: str | os.PathLike[str]) -> FittedGP:
     """The fit that `save` wrote to the folder `path`."""
-    return restore(storage.FORMAT.load(path))
+    return restore(fits.FORMAT.load(path))
 
 
 def contents(gp: FittedGP) -> Contents:
     """`gp` as it is saved."""
     about = gp.preset, gp.output_shape, gp.column_names
-    record = storage.Record(gp.params, gp._scaling, gp._correction_share, gp._calibration, *about)
-    return storage.contents(record)
+    record = fits.Record(gp.params, gp._scaling, gp._correction_share, gp._calibration, *about)
+    return fits.contents(record)
 
 
 def restore(contents: Contents) -> FittedGP:
     """The inverse of `contents`."""
-    return FittedGP(*storage.record(contents))
+    return FittedGP(*fits.record(contents))
 
 
 def _residuals(

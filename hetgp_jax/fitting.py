@@ -1,33 +1,29 @@
 """`fit`: samples, scales, trains one HetGP for each output, and says when it has doubts."""
 
+import contextlib
 import dataclasses
-import functools
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 import numpy as np
-from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
 
-from hetgp_jax.answers import doubts
-from hetgp_jax.fitted import FittedGP
+from hetgp_jax.answers import correction, doubts
+from hetgp_jax.fitted import BATCH_SIZE, FittedGP
 from hetgp_jax.pure import presets
-from hetgp_jax.pure.model import Params
 from hetgp_jax.pure.presets import Preset
-from hetgp_jax.rows import sampling
-from hetgp_jax.rows import sources as inputs
-from hetgp_jax.rows.scaled import Scaled
-from hetgp_jax.rows.scaling import Scaling
-from hetgp_jax.training import loop
+from hetgp_jax.rows import sampling, sources
+from hetgp_jax.rows.sources import Layout, Rows
+from hetgp_jax.settings import Settings
+from hetgp_jax.training.loop import Training
 from uq_jax import checks
 from uq_jax.hardware.devices import Devices, on_its_own_mesh
 from uq_jax.rows import batches
-from uq_jax.storage import folders
 from uq_jax.storage.resuming import Checkpoint
+
+_CHECKED_ROWS = 8192  # Enough to see whether the correction overshoots.
 
 
 @on_its_own_mesh
@@ -68,75 +64,57 @@ def fit(
         checkpoint: A folder for the state of training. The same call resumes from it.
         checkpoint_every: Steps between checkpoints, rounded up to a multiple of 20.
     """
-    preset = presets.choose(preset, batch_size=batch_size, max_steps=max_steps)
-    seed = int(batches.generator(checks.key(key)).integers(2**63))
-    cache_bytes, devices = checks.positive_int("cache_bytes", cache_bytes), Devices.of(mesh)
-    folder = Checkpoint(checkpoint, checkpoint_every, "hetgp", devices)
-    source = inputs.Source(x, y, prediction)
-    sample = sampling.draw(source, seed, preset, cache_bytes, devices)
-    layout, rows = source.layout, sample.rows
-    preset = presets.sized(preset, len(rows.x), layout.columns, outputs=rows.y.shape[1])
+    devices = Devices.of(mesh)
+    settings = Settings(
+        preset=presets.choose(preset, batch_size=batch_size, max_steps=max_steps),
+        seed=int(batches.generator(checks.key(key)).integers(2**63)),
+        cache_bytes=checks.positive_int("cache_bytes", cache_bytes),
+        devices=devices,
+        checkpoint=Checkpoint(checkpoint, checkpoint_every, "hetgp", devices),
+        progress=progress,
+    )
+    source = sources.Source(x, y, prediction)
+    sample = sampling.draw(source, settings)
+    settings = settings.sized(len(sample.rows.x), sample.layout.columns, sample.rows.y.shape[1])
     if validation is not None:
-        validation = inputs.validation_source(validation, layout)
-    doubts.warn_if_exact(rows)
+        validation = sources.validation_source(validation, sample.layout)
+    doubts.warn_if_exact(sample.rows.y, sample.rows.prediction)
 
-    call = sample.total, len(rows.x), seed, repr((preset, layout))
-    saved = folder.open(call, sample.digest, lambda: sampling.varies(source))
-    scaling = Scaling.of(*rows, preset)
-    if saved:  # A loader that shuffles may have given another sample this time.
-        scaling = folders.fill(scaling, saved, "scaling")
-    scaled = Scaled.of(rows, scaling, seed)
-    bar = tqdm(desc="HetGP", unit=" steps", leave=False, disable=None if progress else True)
-    plan = loop.Plan.of(preset, len(rows.x))
-    runs = [loop.begin(points, preset, plan) for points in scaled.inducing_points(preset)]
-    runs = folders.fill(runs, saved, "runs") if saved else runs
-    fitted = FittedGP(_stacked(runs), scaling, np.ones(len(runs)), None, preset, *layout[1:])
-    some = batches.take(rows, scaled.orders[0, :8192])
-    with bar, _one_blas_thread(), ThreadPoolExecutor(1) as pool:
-        # One core compiles `predict` while another compiles the step.
-        pool.submit(fitted.predict, some.x[:512], some.prediction[:512])
-        for before, now in _train(runs, scaled, plan, preset.batch_size, seed, devices):
-            if folder.due(before, now):
-                folder.save({"scaling": scaling, "runs": runs})
-            bar.update(now - before)
-    fitted = dataclasses.replace(fitted, params=_stacked(runs))
-    if preset.learned_noise_shape:
-        share = devices.first(doubts.correction_share(fitted, some))
-        fitted = dataclasses.replace(fitted, _correction_share=share)
+    training = Training(sample, settings, varies=lambda: sampling.varies(source))
+    some_rows = batches.take(sample.rows, training.scaled.orders[0, :_CHECKED_ROWS])
+    with _compiling_predict(_fitted(training, sample.layout), some_rows):
+        training.run()
+    fitted = _fitted(training, sample.layout)
+
+    if settings.preset.learned_noise_shape:
+        fitted = _without_overshoot(fitted, some_rows, devices)
     if validation is not None:
-        doubts.warn_if_narrow(fitted, validation)
+        doubts.warn_if_narrow(((fitted.predict(x, p), y) for x, y, p in validation), "validation")
     return fitted
 
 
-def _train(
-    runs: list[loop.Progress],
-    scaled: Scaled,
-    plan: loop.Plan,
-    batch_size: int,
-    seed: int,
-    devices: Devices,
-) -> Iterator[tuple[int, int]]:
-    """Advance each output's run in place, giving the steps of all before and after each round."""
-    rows, steps = len(scaled.x), sum(int(run.steps) for run in runs)
-    for output, run in enumerate(runs):
-        rows_at = functools.partial(scaled.rows_at, output)
-        batch = loop.batcher(rows_at, rows, batch_size, seed, devices)
-        for progress in loop.rounds(run, plan, batch, rows, devices):
-            runs[output], steps = progress, steps + loop.ROUND
-            yield steps - loop.ROUND, steps
+def _fitted(training: Training, layout: Layout) -> FittedGP:
+    """The fit as far as `training` has come."""
+    return FittedGP(
+        params=training.params,
+        _scaling=training.scaling,
+        _correction_share=np.ones_like(training.scaling.unit),
+        _calibration=None,
+        preset=training.settings.preset,
+        output_shape=layout.output_shape,
+        column_names=layout.names,
+    )
 
 
-def _stacked(runs: list[loop.Progress]) -> Params:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *(run.state.params for run in runs))
+@contextlib.contextmanager
+def _compiling_predict(untrained: FittedGP, rows: Rows) -> Iterator[None]:
+    """One core compiles `predict` while another compiles the training step."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(untrained.predict, rows.x[:BATCH_SIZE], rows.prediction[:BATCH_SIZE])
+        yield
 
 
-def _one_blas_thread() -> AbstractContextManager[Any]:
-    """A CPU's Cholesky factors come from SciPy's BLAS, whose idle threads spin against XLA's."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  Only a library that is loaded can be found.
-
-    return ThreadpoolController()
+def _without_overshoot(fitted: FittedGP, rows: Rows, devices: Devices) -> FittedGP:
+    corrected = fitted.predict(rows.x, rows.prediction).prediction.reshape(rows.y.shape)
+    share = correction.share(rows.y, rows.prediction, corrected, fitted._scaling.unit)
+    return dataclasses.replace(fitted, _correction_share=devices.first(share))

@@ -13,6 +13,14 @@ from tinygp import kernels
 
 __all__ = ["ColumnKernel", "SquaredExponential"]
 
+_LEAST_SQUARED_DISTANCE = 1e-12  # Rounding can make one negative, and a root needs more than 0.
+_LEAST_SQUARED_REACH = 0.01  # So that rows that are all alike still give a length.
+# Where `ColumnKernel` starts. A start that is too smooth takes fine structure for noise, and never
+# finds it.
+_FIRST_AMPLITUDE, _FIRST_LENGTH = 1.0, 0.35
+# The medians of its priors, for residuals of unit deviation: most of a residual is noise.
+_USUAL_AMPLITUDE, _USUAL_SLOPE = 0.5, 0.3
+
 
 def _products(a: jax.Array, b: jax.Array, weight: Any) -> tuple[jax.Array, jax.Array]:
     """-2 times the inner products, and the squared distances, of (M, C) `a` and (N, C) `b`."""
@@ -24,13 +32,15 @@ def _products(a: jax.Array, b: jax.Array, weight: Any) -> tuple[jax.Array, jax.A
 @jax.custom_jvp
 def _matern32(squared: jax.Array) -> jax.Array:
     """Of a squared distance, in which it is smooth at 0 though the distance is not."""
-    distance = jnp.sqrt(3 * jnp.maximum(squared, 1e-12))
+    distance = jnp.sqrt(3 * jnp.maximum(squared, _LEAST_SQUARED_DISTANCE))
     return (1 + distance) * jnp.exp(-distance)
 
 
-_matern32.defjvps(
-    lambda tangent, _, squared: -1.5 * jnp.exp(-jnp.sqrt(3 * jnp.maximum(squared, 1e-12))) * tangent
-)
+def _matern32_jvp(tangent: jax.Array, value: jax.Array, squared: jax.Array) -> jax.Array:
+    return -1.5 * jnp.exp(-jnp.sqrt(3 * jnp.maximum(squared, _LEAST_SQUARED_DISTANCE))) * tangent
+
+
+_matern32.defjvps(_matern32_jvp)
 
 
 class SquaredExponential(kernels.Kernel):
@@ -70,9 +80,9 @@ class ColumnKernel(kernels.Kernel):
     @classmethod
     def create(cls, x: jax.Array) -> Self:
         """The starting kernel for (N, C) inputs whose columns are centred and of like spread."""
-        reach = (x.var(axis=0).sum() + 1e-2) ** 0.5
-        # A start that is too smooth takes fine structure for noise, and never finds it.
-        amplitude, length, slope = np.log([1.0, 0.35, 0.3]).astype(x.dtype)
+        reach = (x.var(axis=0).sum() + _LEAST_SQUARED_REACH) ** 0.5
+        first = _FIRST_AMPLITUDE, _FIRST_LENGTH, _USUAL_SLOPE
+        amplitude, length, slope = np.log(first).astype(x.dtype)
         return cls(amplitude, length, slope, np.zeros(x.shape[1], x.dtype), reach)
 
     def evaluate(self, X1: jax.Array, X2: jax.Array) -> jax.Array:
@@ -92,12 +102,12 @@ class ColumnKernel(kernels.Kernel):
     def log_prior(self) -> jax.Array:
         """The priors, up to a constant. They keep a small table from being memorised.
 
-        The scales are log-normal. The log relevances are Student-t: most columns stay alike, and
-        a few can matter a hundred times more.
+        The scales are log-normal. The log relevances are Student-t, with 2 degrees of freedom and
+        scale 1/2: most columns stay alike, and a few can matter a hundred times more.
         """
         return -0.5 * (
-            (self.log_amplitude - np.log(0.5)) ** 2
+            (self.log_amplitude - np.log(_USUAL_AMPLITUDE)) ** 2
             + self.log_length**2
-            + (self.log_slope - np.log(0.3)) ** 2
+            + (self.log_slope - np.log(_USUAL_SLOPE)) ** 2
             + 3 * jnp.sum(jnp.log1p(2 * self.log_relevance**2))
         )

@@ -1,5 +1,6 @@
 """What users read off a fit.
 
 `predictive` has the densities and quantiles of a residual, and `uncertainty` is the result of
-`predict`.
+`predict`. `correction` says how much of the residual mean to add, and `doubts` warns of residuals
+that are too small.
 """

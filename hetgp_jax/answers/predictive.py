@@ -11,8 +11,14 @@ from jax.scipy.stats import norm
 from hetgp_jax.gp.gaussians import Marginal
 from hetgp_jax.likelihoods import Components
 
+# Quantiles average over g by Gauss-Hermite, which is exact enough in the bulk.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+# Densities use an even grid of g, in its standard scores: from where its own density is negligible
+# to well past the integrand's peak, in steps that stay under one deviation up to the last peak.
+_GRID_POINTS, _GRID_START, _PAST_PEAK, _LAST_PEAK = 64, -6, 8, 50
+# Bisection on a sinh scale: a first step of 8 spans 1e6 units, and the last is under 1e-3.
+_FIRST_HALVING, _HALVINGS = 8, 15
 
 
 class Spread(NamedTuple):
@@ -55,9 +61,9 @@ def log_prob(components: Components, spread: Spread, error: jax.Array) -> jax.Ar
     mean, variance = spread.log_noise
     # For unit noise the peak is at W(surprise) / sqrt(variance), and Lambert's W is under log1p.
     surprise = 0.5 * variance * error**2 * jnp.exp(-mean) / jnp.max(components.variance)
-    peak = jax.lax.stop_gradient(jnp.minimum(jnp.log1p(surprise) / jnp.sqrt(variance), 50))
-    step = (14 + peak) / 63
-    nodes = -6 + step * np.arange(64)
+    peak = jax.lax.stop_gradient(jnp.minimum(jnp.log1p(surprise) / jnp.sqrt(variance), _LAST_PEAK))
+    step = (_PAST_PEAK - _GRID_START + peak) / (_GRID_POINTS - 1)
+    nodes = _GRID_START + step * np.arange(_GRID_POINTS)
     each = norm.logpdf(error, *_given_noise(components, spread, nodes))
     each += components.log_weight[:, None] + norm.logpdf(nodes)[None]
     return jax.nn.logsumexp(each) + jnp.log(step)
@@ -73,11 +79,10 @@ def lower_quantile(components: Components, spread: Spread, tail: jax.Array) -> j
         return jnp.sum(weight * ndtr((error - location) / deviation)) - tail
 
     def halve(index: jax.Array, at: jax.Array) -> jax.Array:
-        return at - jnp.sign(excess(unit * jnp.sinh(at))) * 8 * 0.5**index
+        return at - jnp.sign(excess(unit * jnp.sinh(at))) * _FIRST_HALVING * 0.5**index
 
-    # Bisection on a sinh scale spans 1e6 units. A Newton step then polishes the root, and gives it
-    # the derivatives that bisection lacks.
-    at = jax.lax.fori_loop(0, 15, halve, jnp.zeros_like(unit))
+    # After bisection a Newton step polishes the root, and gives it the derivatives that it lacks.
+    at = jax.lax.fori_loop(0, _HALVINGS, halve, jnp.zeros_like(unit))
     root = jax.lax.stop_gradient(unit * jnp.sinh(at))
     value, density = jax.jvp(excess, (root,), (jnp.ones_like(root),))
     return root - value / jax.lax.stop_gradient(density)

@@ -18,6 +18,8 @@ from uq_jax.rows import batches
 
 # Conformal scores count distance from the median in units of the reach to these quantiles.
 _REFERENCE_TAIL = 0.05
+# Each target takes a grid of about a thousand numbers, so few are on the device at once.
+_CHUNK_ROWS, _CHUNK_TARGETS = 512, 8192
 
 
 @jax.tree_util.register_dataclass
@@ -96,7 +98,7 @@ class Uncertainty:
         arrays = *self._components, *(xp.broadcast_to(value, shape) for value in values)
         if xp is jnp:
             return _vectorised(function, *arrays)
-        size = min(512, 8192 // math.prod(shape[1:]))
+        size = min(_CHUNK_ROWS, _CHUNK_TARGETS // math.prod(shape[1:]))
         return batches.map_rows(lambda chunk: _on_device(function, *chunk), arrays, size)
 
 

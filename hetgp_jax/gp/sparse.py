@@ -11,6 +11,8 @@ from hetgp_jax.gp.gaussians import Marginal, Posterior, inverse_root
 
 # As a share of each inducing value's prior variance: enough for a Cholesky factor in float32.
 JITTER = 3e-5
+_ROUNDING = 1e-7  # Of float32: no share of the prior variance below this is known.
+_FIRST_VARIANCE = 0.1  # As a share of the prior's. The whole would make the first steps violent.
 
 
 class SparseGP(NamedTuple):
@@ -28,9 +30,9 @@ class SparseGP(NamedTuple):
 
 
 def init(kernel: tinygp.kernels.Kernel, inducing: jax.Array) -> SparseGP:
-    """A GP that is flat at zero and a tenth as uncertain as its prior, which is a gentle start."""
+    """A GP that is flat at zero, and less uncertain than its prior."""
     size = len(inducing)
-    posterior = Posterior(np.zeros(size), 0.1 * np.eye(size))
+    posterior = Posterior(np.zeros(size), _FIRST_VARIANCE * np.eye(size))
     return SparseGP(kernel, inducing, posterior)
 
 
@@ -67,7 +69,8 @@ def _marginal(kernel: Covariances, posterior: Posterior, strictness: Any) -> tup
     root = inverse_root(kernel.gram)
     features = root @ kernel.cross
     # Rounding alone can make either variance negative.
-    unexplained = jnp.maximum(kernel.prior - jnp.sum(features**2, axis=0), 1e-7 * kernel.prior)
+    explained = jnp.sum(features**2, axis=0)
+    unexplained = jnp.maximum(kernel.prior - explained, _ROUNDING * kernel.prior)
     uncertain = jnp.maximum(jnp.sum((posterior.covariance @ features) * features, axis=0), 0)
     found = Marginal(posterior.mean @ features, strictness * unexplained + uncertain)
     return found, (root, features, unexplained)

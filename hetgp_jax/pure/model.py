@@ -8,10 +8,14 @@ import jax.numpy as jnp
 
 from hetgp_jax.answers import predictive
 from hetgp_jax.answers.uncertainty import Uncertainty
-from hetgp_jax.gp import sparse as sparse_gp
+from hetgp_jax.gp import sparse
 from hetgp_jax.gp.gaussians import Marginal, Posterior, kl_divergence
 from hetgp_jax.gp.sparse import Covariances, SparseGP
-from hetgp_jax.likelihoods import Components, Likelihood, expected_log_prob
+from hetgp_jax.likelihoods import Components, Likelihood
+from hetgp_jax.likelihoods.expectation import expected_log_prob
+
+# Far from the data a linear kernel term would take exp(g) past what floats can hold.
+_MAX_LOG_NOISE, _MAX_LOG_NOISE_VARIANCE = 30, 4
 
 Posteriors = tuple[Posterior, Posterior]
 
@@ -47,8 +51,8 @@ def priors(params: Params, x: jax.Array) -> Priors:
     chex.assert_shape(x, (None, params.mean.inducing.shape[1]))
     parts = params.mean.kernel, params.noise.kernel, params.likelihood
     return Priors(
-        sparse_gp.covariances(params.mean, x),
-        sparse_gp.covariances(params.noise, x),
+        sparse.covariances(params.mean, x),
+        sparse.covariances(params.noise, x),
         params.noise_level,
         params.likelihood.components(),
         jnp.asarray(sum(part.log_prior() for part in parts if hasattr(part, "log_prior")), float),
@@ -68,9 +72,9 @@ def marginals(params: Params, x: jax.Array) -> tuple[Marginal, Marginal]:
 def _marginals(
     priors: Priors, posteriors: Posteriors, strictness: Any
 ) -> tuple[Marginal, Marginal]:
-    mean, variance = sparse_gp.marginal(priors.noise, posteriors[1])
+    mean, variance = sparse.marginal(priors.noise, posteriors[1])
     log_noise = Marginal(mean + priors.noise_level, variance)
-    return sparse_gp.marginal(priors.mean, posteriors[0], strictness), log_noise
+    return sparse.marginal(priors.mean, posteriors[0], strictness), log_noise
 
 
 def negative_bound(
@@ -124,8 +128,10 @@ def apply_beyond(params: Params, x: jax.Array, seen: jax.Array) -> Uncertainty:
 
 
 def _distribution(params: Params, mean: Marginal, log_noise: Marginal) -> Uncertainty:
-    # Far from the data a linear kernel term would take exp(g) past what floats can hold.
-    log_noise = Marginal(jnp.clip(log_noise.mean, -30, 30), jnp.minimum(log_noise.variance, 4))
+    log_noise = Marginal(
+        jnp.clip(log_noise.mean, -_MAX_LOG_NOISE, _MAX_LOG_NOISE),
+        jnp.minimum(log_noise.variance, _MAX_LOG_NOISE_VARIANCE),
+    )
     components = params.likelihood.components()
     aleatoric = predictive.aleatoric(components, log_noise)
     shape = Components(

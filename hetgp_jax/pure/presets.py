@@ -8,9 +8,13 @@ from uq_jax import checks
 
 MAX_INDUCING_POINTS = 2048
 MAX_BATCH_SIZE = 16_384
+MAX_STEPS = 1_000_000
 # Numbers in one batch's inputs and kernel matrices, and in the posteriors of all outputs.
 MAX_BATCH_VALUES = 2**25
 MAX_MODEL_VALUES = 2**26
+# The mean's inducing points by default. With fewer, boosted trees find more of the mean; the larger
+# number costs four times as much, and pays only on a table with enough rows.
+INDUCING_POINTS, MORE_INDUCING_POINTS, ROWS_FOR_MORE = 128, 256, 6000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Preset:
             "inducing_points": MAX_INDUCING_POINTS,
             "noise_inducing_points": MAX_INDUCING_POINTS,
             "batch_size": MAX_BATCH_SIZE,
-            "max_steps": 1_000_000,
+            "max_steps": MAX_STEPS,
         }
         for name, limit in limits.items():
             if name == "inducing_points" and self.inducing_points is None:
@@ -79,7 +83,8 @@ class Preset:
 
 def sized(preset: Preset, rows: int, columns: int, outputs: int) -> Preset:
     """`preset` with its inducing points chosen for a table, unless memory could run out."""
-    points = preset.inducing_points or (128 if rows <= 6000 else 256)
+    usual = INDUCING_POINTS if rows <= ROWS_FOR_MORE else MORE_INDUCING_POINTS
+    points = preset.inducing_points or usual
     both = min(points, rows), min(preset.noise_inducing_points, rows)
     batch = min(preset.batch_size, rows)
     if (values := batch * (sum(both) + columns)) > MAX_BATCH_VALUES:

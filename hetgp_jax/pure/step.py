@@ -11,12 +11,24 @@ import numpy as np
 import optax
 from tinygp.kernels import Kernel
 
-from hetgp_jax.gp import sparse as sparse_gp
+from hetgp_jax.gp import sparse
 from hetgp_jax.gp.natural import natural_gradient
-from hetgp_jax.kernels import ColumnKernel
-from hetgp_jax.likelihoods import Likelihood, Mixture
+from hetgp_jax.kernels import ColumnKernel, SquaredExponential
+from hetgp_jax.likelihoods import Gaussian, Likelihood, Mixture
 from hetgp_jax.pure import model
 from hetgp_jax.pure.model import Params
+from hetgp_jax.pure.presets import INDUCING_POINTS, Preset
+
+_FIRST_NOISE_LEVEL = -0.5  # The log of 0.6: most of a residual's variance is noise.
+# A fit is a few hundred steps long, so Adam must forget far sooner than it does by default.
+_ADAM_MEMORY = {"b1": 0.8, "b2": 0.95}
+_INDUCING_RATE = 0.4  # As a share of the kernels': at their rate the points overshoot.
+# The loss is exponential in the log noise, so a full natural step can overshoot there.
+_NOISE_STEP, _NOISE_RADIUS = 0.5, 3.0
+# A loss that rises by this many nats a row, plus so many deviations of sampling, is worse.
+_WORSE_NATS, _WORSE_DEVIATIONS = 0.005, 4
+# The pace then halves. It recovers over about seven steps, and never stops.
+_SLOWER, _FASTER, _LEAST_PACE = 0.5, 1.1, 0.02
 
 
 @jax.tree_util.register_dataclass
@@ -50,12 +62,13 @@ def adam(learning_rate: float) -> optax.GradientTransformation:
 
     def slow_inducing_points(updates: Any, params: Any) -> Any:
         gps = {name: getattr(updates, name) for name in ("mean", "noise")}
-        return updates._replace(
-            **{name: gp._replace(inducing=0.4 * gp.inducing) for name, gp in gps.items()}
-        )
+        slowed = {
+            name: gp._replace(inducing=_INDUCING_RATE * gp.inducing) for name, gp in gps.items()
+        }
+        return updates._replace(**slowed)
 
     # One flat vector compiles to far fewer loops than twenty leaves do.
-    flat = optax.flatten(optax.adam(learning_rate, b1=0.8, b2=0.95))
+    flat = optax.flatten(optax.adam(learning_rate, **_ADAM_MEMORY))
     return optax.chain(flat, optax.stateless(slow_inducing_points))
 
 
@@ -63,8 +76,8 @@ def init(
     key: jax.Array,
     x: jax.Array,
     *,
-    inducing_points: int = 128,
-    noise_inducing_points: int = 64,
+    inducing_points: int = INDUCING_POINTS,
+    noise_inducing_points: int = Preset.noise_inducing_points,
     kernel: Kernel | None = None,
     noise_kernel: Kernel | None = None,
     likelihood: Likelihood | None = None,
@@ -85,14 +98,14 @@ def init(
     chex.assert_rank(x, 2)
     rows = jnp.asarray(x, float)[jax.random.permutation(key, len(x))]
     parts = inducing_points, noise_inducing_points, kernel, noise_kernel, likelihood
-    params = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), first_params(rows, *parts))
-    optimizer = adam(0.12) if optimizer is None else optimizer
+    params = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _first_params(rows, *parts))
+    optimizer = adam(Preset.learning_rate) if optimizer is None else optimizer
     optimizer_state = optimizer.init(_with_posteriors(params, None, None))
     pace, last_loss = jnp.array([1, jnp.inf], float)
     return State(params, optimizer_state, pace, last_loss, optimizer)
 
 
-def first_params(
+def _first_params(
     rows: Any,
     inducing_points: int,
     noise_inducing_points: int,
@@ -100,20 +113,23 @@ def first_params(
     noise_kernel: Kernel | None,
     likelihood: Likelihood | None,
 ) -> Params:
-    """The start for shuffled `rows`. If they are NumPy's, nothing is compiled."""
     default = ColumnKernel.create(rows)
     kernel, noise_kernel = (default if each is None else each for each in (kernel, noise_kernel))
     return Params(
-        sparse_gp.init(kernel, rows[:inducing_points]),
-        sparse_gp.init(noise_kernel, rows[:noise_inducing_points]),
-        np.array(-0.5),
+        sparse.init(kernel, rows[:inducing_points]),
+        sparse.init(noise_kernel, rows[:noise_inducing_points]),
+        np.array(_FIRST_NOISE_LEVEL),
         Mixture.create() if likelihood is None else likelihood,
     )
 
 
-def host_state(params: Params, learning_rate: float) -> State:
-    """What `init` makes of `params` with Adam, in NumPy arrays, which takes no compilation."""
-    dtype, optimizer = jax.dtypes.canonicalize_dtype(float), adam(learning_rate)
+def init_on_host(rows: np.ndarray, preset: Preset) -> State:
+    """`init` with the choices of `preset`, for shuffled `rows`, in NumPy: nothing is compiled."""
+    kernel = None if preset.column_kernel else SquaredExponential()
+    likelihood = None if preset.learned_noise_shape else Gaussian()
+    sizes = preset.inducing_points or len(rows), preset.noise_inducing_points
+    params = _first_params(rows, *sizes, kernel, kernel, likelihood)
+    dtype, optimizer = jax.dtypes.canonicalize_dtype(float), adam(preset.learning_rate)
     params = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), params)
     moments = jax.eval_shape(optimizer.init, _with_posteriors(params, None, None))
     moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments)
@@ -146,8 +162,10 @@ def train_step(
     posteriors = model.posteriors(state.params)
 
     value, (_, gradients) = _gradients(priors, posteriors, residual, weight, strictness)
-    # The loss is exponential in the log noise, so a full step can overshoot there.
-    steps = {"mean": natural_gradient(step_size), "noise": natural_gradient(step_size / 2, 3.0)}
+    steps = {
+        "mean": natural_gradient(step_size),
+        "noise": natural_gradient(_NOISE_STEP * step_size, _NOISE_RADIUS),
+    }
     natural = optax.partition(steps, ("mean", "noise"))
     updates, _ = natural.update(gradients, natural.init(posteriors), posteriors)
     moved: Any = optax.apply_updates(posteriors, updates)
@@ -173,8 +191,8 @@ def _pace(state: State, row_loss: jax.Array, weights: jax.Array) -> jax.Array:
     Where the noise is small beside the signal, an ordinary step on the kernel can undo the fit.
     """
     sampling = jnp.sqrt(jnp.maximum(jnp.sum(weights * (weights - 1)), 0)) / weights.sum()
-    worse = row_loss > state.last_loss + 0.005 + 4 * sampling
-    return jnp.clip(state.pace * jnp.where(worse, 0.5, 1.1), 0.02, 1)
+    worse = row_loss > state.last_loss + _WORSE_NATS + _WORSE_DEVIATIONS * sampling
+    return jnp.clip(state.pace * jnp.where(worse, _SLOWER, _FASTER), _LEAST_PACE, 1)
 
 
 def _with_posteriors(params: Any, mean: Any, noise: Any) -> Params:

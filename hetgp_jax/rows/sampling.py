@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetgp_jax.pure.presets import Preset
-from hetgp_jax.rows.sources import Rows, Source
+from hetgp_jax.rows.sources import Layout, Rows, Source
+from hetgp_jax.settings import Settings
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches, digests
 from uq_jax.warning import warn
 
 MIN_ROWS = 4
+_VISITS = 2  # The sample is as large as the steps can visit so many times.
+_LEAST_SAMPLE = 2**17  # However few the steps: the scales, too, come from the sample.
+_BYTES_A_VALUE = 12  # In float64 as it is read, and in float32 once it is scaled.
 
 
 class Sample(NamedTuple):
@@ -23,15 +26,17 @@ class Sample(NamedTuple):
     rows: Rows
     total: int
     digest: int
+    layout: Layout
 
 
-def draw(source: Source, seed: int, preset: Preset, cache_bytes: int, devices: Devices) -> Sample:
+def draw(source: Source, settings: Settings) -> Sample:
     """The same sample in every process, from the rows of them all."""
+    preset, seed, devices = settings.preset, settings.seed, settings.devices
     chunks = iter(source)
     first = next(chunks)
-    wanted = max(preset.max_steps * preset.batch_size // 2, 2**17)
-    row_bytes = 12 * (first.x.shape[1] + 2 * first.y.shape[1])  # As read, and as scaled.
-    size = min(wanted, max(cache_bytes // row_bytes, preset.batch_size, MIN_ROWS))
+    wanted = max(preset.max_steps * preset.batch_size // _VISITS, _LEAST_SAMPLE)
+    row_bytes = _BYTES_A_VALUE * sum(array.shape[1] for array in first)
+    size = min(wanted, max(settings.cache_bytes // row_bytes, preset.batch_size, MIN_ROWS))
     reservoir = _Reservoir(first, size, np.random.default_rng([seed, devices.process]))
     for chunk in itertools.chain([first], chunks):
         reservoir.add(chunk)
@@ -44,10 +49,11 @@ def draw(source: Source, seed: int, preset: Preset, cache_bytes: int, devices: D
         raise ValueError(f"x has {count} rows, and a fit needs at least {MIN_ROWS}.")
     if size < min(wanted, count):
         warn(
-            f"Only {size:,} random rows of the {count:,} fit in cache_bytes={cache_bytes:,}, so "
-            "the rest are not trained on. Raise it, or pass fewer columns."
+            f"Only {size:,} random rows of the {count:,} fit in "
+            f"cache_bytes={settings.cache_bytes:,}, so the rest are not trained on. Raise it, or "
+            "pass fewer columns."
         )
-    return Sample(reservoir.pooled(devices), count, digests.added(*each_digest))
+    return Sample(reservoir.pooled(devices), count, digests.added(*each_digest), source.layout)
 
 
 def varies(source: Source) -> bool:

@@ -8,6 +8,10 @@ from hetgp_jax.pure.presets import Preset
 from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.rows.sources import Rows
 
+_CHUNK_ROWS = 2048  # Bounds the temporary arrays.
+_ROWS_SEARCHED = 32  # For each inducing point: a table that repeats itself has few distinct rows.
+_POINT_MULTIPLE = 32  # Round numbers of inducing points let small tables share compiled programs.
+
 
 class Scaled(NamedTuple):
     """(N, P) inputs, and for each of D outputs (D, N) predictions, residuals and row numbers."""
@@ -23,8 +27,8 @@ class Scaled(NamedTuple):
             np.empty((len(rows.x), part.shape[1]), np.float32)
             for part in scaling.inputs(rows.x[:1], rows.prediction[:1])
         )
-        for start in range(0, len(x), 2048):  # Bounds the temporary arrays.
-            chunk = slice(start, start + 2048)
+        for start in range(0, len(x), _CHUNK_ROWS):
+            chunk = slice(start, start + _CHUNK_ROWS)
             x[chunk], predictions[chunk] = scaling.inputs(rows.x[chunk], rows.prediction[chunk])
         predictions, residuals = predictions.T, scaling.residuals(rows.y, rows.prediction).T
         # Sorting along a random direction undoes whatever order the rows came in.
@@ -43,7 +47,7 @@ class Scaled(NamedTuple):
     def inducing_points(self, preset: Preset) -> list[np.ndarray]:
         """For each output, the same number of distinct rows at which inducing points start."""
         wanted = max(preset.inducing_points or 0, preset.noise_inducing_points)
-        candidates = np.arange(min(32 * wanted, len(self.x)))
+        candidates = np.arange(min(_ROWS_SEARCHED * wanted, len(self.x)))
         distinct = []
         for output in range(len(self.orders)):
             first: dict[bytes, np.ndarray] = {}
@@ -53,6 +57,6 @@ class Scaled(NamedTuple):
                     break
             distinct.append(np.array(list(first.values())))
         count = min(map(len, distinct))
-        if 32 < count < wanted:
-            count -= count % 32  # Round numbers let small tables share compiled programs.
+        if _POINT_MULTIPLE < count < wanted:
+            count -= count % _POINT_MULTIPLE
         return [rows[:count] for rows in distinct]

@@ -9,7 +9,10 @@ from hetgp_jax.pure.presets import Preset
 
 # Inputs are left nearly as they are up to this many deviations, and grow as a logarithm beyond.
 _KNEE = 3.0
-_FARTHEST = 1e5
+_FARTHEST = 1e5  # In deviations: no kernel tells rows beyond it apart.
+_WILDEST_RESIDUAL = 1e3  # In deviations: past it one residual is as wild as another.
+_OUTER_SHARE = 50  # One row in so many, on each side, may be wild without setting the scale.
+_ROUNDING = 1e-7  # Of float32, as a share of the largest target.
 # Zero columns change no kernel, and let tables of similar width share one compiled program.
 _COLUMN_MULTIPLE = 16
 
@@ -42,7 +45,7 @@ def _median_and_deviation(column: np.ndarray) -> tuple[float, float]:
     if np.isin(ordered, ordered[[0, -1]]).all():
         # Two values are a category. By its deviation a rare one would be far from everything.
         return median, np.ptp(ordered) / 2
-    outer = max(1, len(ordered) // 50)
+    outer = max(1, len(ordered) // _OUTER_SHARE)
     return median, ordered.clip(ordered[outer], ordered[-1 - outer]).std() or ordered.std()
 
 
@@ -80,7 +83,7 @@ class Scaling(NamedTuple):
         residual = Affine.of(y - prediction if robust else y, robust)
         offset = residual.centre if robust else np.zeros_like(margin)
         # Residuals that are all alike have no scale of their own: borrow a tiny one.
-        tiny = 1e-7 * np.where(y.any(0), np.abs(y).max(0), 1)
+        tiny = _ROUNDING * np.where(y.any(0), np.abs(y).max(0), 1)
         unit = np.where(residual.weight > 0, _spread(residual), tiny)
         inflation = np.array(1 + preset.widening / len(x))
         scaling = cls(Affine.of(x, robust), as_input, offset, unit, inflation, checked, None)
@@ -98,8 +101,9 @@ class Scaling(NamedTuple):
         return xp.pad(x, ((0, 0), (0, -(x.shape[1] + 1) % _COLUMN_MULTIPLE))), prediction
 
     def residuals(self, y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
-        """The scaled (N, D) residuals. Past 1,000 deviations one is as wild as another."""
-        return np.clip((y - prediction - self.offset) / self.unit, -1e3, 1e3).astype(np.float32)
+        """The scaled (N, D) residuals (Eq. 2)."""
+        scaled = (y - prediction - self.offset) / self.unit
+        return np.clip(scaled, -_WILDEST_RESIDUAL, _WILDEST_RESIDUAL).astype(np.float32)
 
     def unchecked_variance(self, prediction: Any, xp: Any = np) -> Any:
         """Epistemic variance for a prediction far outside all that were checked against targets.
@@ -108,7 +112,7 @@ class Scaling(NamedTuple):
         that, since they see it on a logarithmic scale.
         """
         beyond = xp.maximum(self.checked[:1] - prediction, prediction - self.checked[1:])
-        return (xp.maximum(beyond, 0) / 2) ** 2
+        return (xp.maximum(beyond, 0) / 2) ** 2  # Two deviations reach back to those.
 
 
 def _spread(affine: Affine) -> np.ndarray:

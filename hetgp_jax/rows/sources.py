@@ -12,7 +12,7 @@ from uq_jax.rows.loaders import Form, Reader
 
 MAX_COLUMNS = 4096
 MAX_OUTPUTS = 256
-_CHUNK_VALUES = 2**19
+_CHUNK_VALUES = 2**19  # Four megabytes in float64.
 _FORM = Form(("x", "y", "prediction"))
 
 

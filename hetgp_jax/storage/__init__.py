@@ -1,1 +1,4 @@
-"""The saved formats. All here takes and gives a plain `Record`."""
+"""The saved format.
+
+`fits` names every array and setting of a saved fit. It takes and gives a plain `Record`.
+"""

@@ -1,1 +1,5 @@
-"""The training that `fit` does around `train_step`."""
+"""The training that `fit` does around `train_step`.
+
+`plan` lists the settings of every step and says when to stop, `batches` gives each step its rows,
+and `loop` takes the steps, backs off when they diverge, and keeps checkpoints.
+"""

@@ -1,4 +1,4 @@
-"""One fit on minibatches, for `test_hetgp_scale.py` to repeat in processes of its own."""
+"""One fit on minibatches, for `training/test_scale.py` to repeat in processes of its own."""
 
 import sys
 from pathlib import Path

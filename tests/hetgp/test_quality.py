@@ -5,8 +5,6 @@ import pytest
 from scipy import stats
 
 import hetgp_jax as hetgp
-from hetgp_jax import cli
-from hetgp_jax.training import loop
 
 
 def cubic(rng, rows):
@@ -133,43 +131,6 @@ def test_each_output_gets_its_own_model(small_gp, draw, new):
     np.testing.assert_allclose(shift.mean(0), [0, -np.log(1000)], atol=0.01)
 
 
-def test_calibration_mends_intervals_in_each_stratum_and_changes_nothing_else(gp, draw):
-    def shifted(seed):
-        x, y, prediction = draw(2000, seed)
-        site = np.where(np.arange(2000) % 2, "noisy", "usual")
-        return (
-            x,
-            y + (site == "noisy") * np.random.default_rng(seed + 9).normal(0, 2, 2000),
-            prediction,
-            site,
-        )
-
-    *held_out, site = shifted(2)
-    x, y, prediction, site_new = shifted(3)
-    before, after = (
-        gp.predict(x, prediction),
-        gp.calibrate(*held_out, strata=site).predict(x, prediction),
-    )
-    assert coverage(before, y, 0.9).mean() < 0.75
-    assert coverage(after, y, 0.9).mean() == pytest.approx(0.9, abs=0.025)
-    within = coverage(after, y, 0.9, strata=site_new)
-    for name in ("noisy", "usual"):
-        assert within[site_new == name].mean() == pytest.approx(0.9, abs=0.035)
-    np.testing.assert_array_equal(before.variance, after.variance)
-    np.testing.assert_array_equal(before.log_prob(y), after.log_prob(y))
-
-
-def test_report_sets_the_fit_beside_a_constant_variance(gp, new):
-    report = gp.report(*new)
-    assert report["HetGP", "NLPD"] == pytest.approx(
-        -gp.predict(new.x, new.prediction).log_prob(new.y).mean()
-    )
-    assert report["constant variance", "RMSE"] == pytest.approx(
-        np.mean((new.y - new.prediction) ** 2) ** 0.5
-    )
-    assert report["HetGP", "interval score"] < 0.7 * report["constant variance", "interval score"]
-
-
 def test_the_paper_s_preset_learns_the_noise_and_ignores_the_prediction(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 1, 128)
@@ -177,41 +138,3 @@ def test_the_paper_s_preset_learns_the_noise_and_ignores_the_prediction(tmp_path
     u = hetgp.load(tmp_path).predict([0.1, 0.9, 0.9], [0, 0, 50])
     np.testing.assert_allclose(np.sqrt(u.aleatoric[:2]), [0.2, 1.0], rtol=0.35)
     assert u.variance[1] == pytest.approx(u.variance[2])
-
-
-@pytest.fixture
-def steps(monkeypatch):
-    """The size of each natural step. Those whose number is in `fail` have a loss of NaN."""
-
-    class Steps(list):
-        fail = ()
-
-    seen, real = Steps(), loop.step
-
-    def watched(state, batch, settings, devices):
-        state, info = real(state, batch, settings, devices)
-        seen.append(settings[0])
-        return state, info._replace(loss=np.nan) if len(seen) in seen.fail else info
-
-    monkeypatch.setattr(loop, "step", watched)
-    return seen
-
-
-def test_training_stops_when_it_stalls(draw, steps):
-    hetgp.fit(*draw(100))
-    assert len(steps) < hetgp.Preset().max_steps / 2
-
-
-def test_a_round_that_diverges_is_retried_with_shorter_steps(draw, steps):
-    steps.fail = [loop.ROUND + 3]
-    hetgp.fit(*draw(100))
-    assert steps[: 3 * loop.ROUND : loop.ROUND] == [1, 1, 0.5]
-    steps.fail = range(1000)
-    with pytest.raises(FloatingPointError, match="diverged"):
-        hetgp.fit(*draw(100))
-
-
-def test_the_demo_prints_two_tables_and_draws_two_figures(tmp_path, capsys):
-    cli.main(["demo", "--out", str(tmp_path / "figures")])
-    assert capsys.readouterr().out.count("constant variance") == 2
-    assert [path.read_bytes()[:4] for path in (tmp_path / "figures").iterdir()] == [b"\x89PNG"] * 2

@@ -14,7 +14,10 @@ from benchmarks.speed.workers import racing
 from hetgp_jax.kernels import SquaredExponential
 from hetgp_jax.likelihoods import Gaussian
 from hetgp_jax.pure import model, presets
+from hetgp_jax.pure.step import init_on_host
 from hetgp_jax.training import loop
+from hetgp_jax.training.batches import Batch
+from hetgp_jax.training.plan import Step
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.hardware.devices import Devices
 
@@ -45,13 +48,13 @@ def like_the_peers(problem: racing.Problem, rate: float) -> Any:
 
 
 def _race(state: Any, problem: racing.Problem, natural: float, **limits: Any) -> dict[str, Any]:
-    weight, settings = np.ones_like(problem.y), np.array([natural, 1, 1], np.float32)
-    state, batch = jax.device_put(jax.tree.map(np.array, (state, (problem.x, problem.y, weight))))
+    batch, step = Batch(problem.x, problem.y, np.ones_like(problem.y)), Step.of(natural)
+    state, batch = jax.device_put(jax.tree.map(np.array, (state, batch)))
 
     def advance() -> int:
         nonlocal state
         for _ in range(_QUEUED):
-            state, _ = loop.step(state, batch, settings, Devices())
+            state, _ = loop.train(state, batch, step, Devices())
         jax.block_until_ready(state)
         return _QUEUED
 
@@ -74,7 +77,7 @@ def default_steps(rows: int, columns: int, **limits: Any) -> dict[str, Any]:
     """The same step with the kernel, noise and sizes that `fit` picks for such a table."""
     preset = presets.sized(hetgp.Preset(), rows, columns, outputs=1)
     problem = racing.Problem.draw((min(rows, preset.batch_size), columns, 1), "float32")
-    state = loop.start(problem.x, preset)
+    state = init_on_host(problem.x, preset)
     points = [len(gp.inducing) for gp in (state.params.mean, state.params.noise)]
     figures = _race(state, problem, preset.step_size, **limits)
     return {key: figures[key] for key in ("compile s", "step s")} | {

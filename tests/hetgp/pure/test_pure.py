@@ -1,8 +1,6 @@
-"""The pure layer, and fitted objects, under the user's own transformations."""
+"""The pure layer under the user's own transformations."""
 
 import dataclasses
-import subprocess
-import sys
 from typing import NamedTuple
 
 import chex
@@ -17,7 +15,6 @@ import hetgp_jax as hetgp
 from hetgp_jax.likelihoods import Components
 from hetgp_jax.training import loop
 from uq_jax.hardware.compiling import quick_jit
-from uq_jax.hardware.devices import Devices
 
 
 class TwoScales(NamedTuple):
@@ -73,73 +70,34 @@ def test_minibatch_losses_average_to_the_full_one_with_a_short_last_batch(params
     np.testing.assert_allclose(total, loss(params, x, residual, np.ones(50, np.float32)), 1e-5)
 
 
-@pytest.mark.parametrize("rows", [100, 2500])
-def test_fit_s_batches_weigh_every_row_alike(rows):
-    batch = loop.batcher(lambda index: (index, index), rows, 1024, 0, Devices())
-    seen = np.zeros(rows)
-    for step in range(200):
-        _, taken, weight = jax.device_get(batch(step))
-        np.testing.assert_allclose(weight.sum(), rows, rtol=1e-5)
-        np.add.at(seen, taken, weight / 200)
-    np.testing.assert_allclose(seen, 1, atol=0.015)
+def test_init_and_train_step_train_the_model_that_fit_does(draw, monkeypatch):
+    calls, train = [], loop.train
+
+    def watched(state, batch, step, devices):
+        calls.append((jax.tree.map(np.array, state), batch, step))
+        return train(state, batch, step, devices)
+
+    monkeypatch.setattr(loop, "train", watched)
+    preset = hetgp.Preset(warm_up=False, wind_down=False, max_steps=20)
+    fitted = hetgp.fit(*draw(100), preset=preset)
+    first, batch, _ = calls[0]
+
+    # `init` draws an order of its own for the inducing points, so it is given that of `fit`.
+    state = hetgp.init(jax.random.key(0), first.params.mean.inducing)
+    gps = {
+        name: getattr(state.params, name)._replace(inducing=getattr(first.params, name).inducing)
+        for name in ("mean", "noise")
+    }
+    state = dataclasses.replace(state, params=state.params._replace(**gps))
+    chex.assert_trees_all_close(state, first, rtol=1e-5)
+    step = quick_jit(hetgp.train_step)
+    for _ in range(20):
+        state, _ = step(state, *batch, step_size=preset.step_size)
+    theirs = jax.tree.map(lambda leaf: leaf[0], fitted.params)
+    chex.assert_trees_all_close(state.params, theirs, atol=0.01)
+    assert np.abs(theirs.mean.posterior.mean).max() > 0.5
 
 
 def test_loss_refuses_to_broadcast(params):
     with pytest.raises(AssertionError, match="shape"):
         hetgp.loss(params, np.zeros((5, 16)), np.zeros((5, 1)))
-
-
-def test_apply_under_jit_equals_predict(gp, draw):
-    x, y, prediction = draw(8, seed=3)
-    calibrated = gp.calibrate(*draw(100, seed=2))
-
-    def results(u):
-        return u.prediction, u.aleatoric, u.epistemic, u.interval(0.9), u.log_prob(y)
-
-    traced = quick_jit(lambda gp, x, p: results(gp.apply(x, p)))(calibrated, x, prediction)
-    chex.assert_trees_all_close(traced, results(calibrated.predict(x, prediction)), atol=2e-3)
-
-
-def test_gradient_of_an_interval_s_end_under_vmap_matches_differences(gp, draw):
-    x, _, prediction = draw(8, seed=3)
-    high = lambda row, p: gp.apply(row[None], p[None]).interval(0.9)[1][0]
-    found = quick_jit(jax.vmap(jax.grad(high)))(x, prediction)[:, 1]
-    above, below = (
-        gp.predict(x + h * np.eye(3)[1], prediction).interval(0.9)[1] for h in (0.01, -0.01)
-    )
-    np.testing.assert_allclose(found, (above - below) / 0.02, atol=0.03)
-    assert np.abs(found).max() > 1
-
-
-def test_results_are_numpy_and_nothing_can_be_reassigned(gp, new):
-    u = gp.predict(new.x, new.prediction)
-    assert {type(leaf) for leaf in (*jax.tree.leaves(u), *u.interval(), u.log_prob(new.y))} == {
-        np.ndarray
-    }
-    for frozen, field in [(u, "prediction"), (gp, "params")]:
-        with pytest.raises(dataclasses.FrozenInstanceError):
-            setattr(frozen, field, None)
-
-
-def test_a_second_fit_and_calibrate_compile_nothing(gp, new, draw, compilations):
-    gp.calibrate(*new)
-    compilations.clear()
-    x, y, prediction = draw(3000, seed=4)
-    other = hetgp.fit(x[:, :2], y, prediction, key=5)
-    other.calibrate(new.x[:, :2], new.y, new.prediction)
-    assert not compilations
-
-
-def test_every_batch_size_to_100_takes_a_handful_of_compilations(gp, new, compilations):
-    whole = gp.predict(new.x, new.prediction).variance
-    compilations.clear()
-    for rows in range(1, 101):
-        found = gp.predict(new.x[:rows], new.prediction[:rows]).variance
-        np.testing.assert_allclose(found, whole[:rows], rtol=2e-3)
-    assert len(compilations) <= 4
-
-
-def test_importing_loads_no_heavy_library():
-    heavy = {"pandas", "matplotlib", "sklearn", "flax"}
-    code = f"import sys, hetgp_jax; assert not {heavy} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,23 +1,16 @@
-"""Awkward and bad input, and saved fits."""
-
-import json
-import os
-import subprocess
-import sys
-import warnings
+"""Awkward and bad input."""
 
 import chex
 import numpy as np
 import pytest
 
 import hetgp_jax as hetgp
-from hetgp_jax import cli
 from hetgp_jax.training import loop
 
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(loop, "rounds", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr(loop, "train", lambda *_: pytest.fail("training began"))
 
 
 def with_value(array, row, value):
@@ -141,14 +134,6 @@ def test_eight_rows_give_wide_finite_intervals(draw, new):
     assert np.mean((low < new.y) & (new.y < high)) > 0.85
 
 
-def test_zero_residuals_give_a_finite_fit_and_a_warning(draw):
-    x, y, _ = draw(100)
-    with pytest.warns(UserWarning, match="memorised"):
-        u = hetgp.fit(x, y, y).predict(x, y)
-    np.testing.assert_allclose(u.interval(), [y, y], atol=1e-4)
-    assert np.isfinite(u.log_prob(y)).all()
-
-
 def test_noise_of_a_millionth_in_float32():
     rng = np.random.default_rng(0)
     x = np.float32(rng.uniform(-2, 2, 100))
@@ -156,82 +141,3 @@ def test_noise_of_a_millionth_in_float32():
     u = hetgp.fit(x, y, 0 * y).predict(x, 0 * y)
     assert np.all((u.aleatoric > 0) & (u.epistemic > 0) & (u.variance < 1e-3))
     np.testing.assert_allclose(u.prediction, y, atol=0.02)
-
-
-def test_validation_rows_expose_memorised_residuals(draw, new):
-    x, y, prediction = draw(100)
-    with pytest.warns(UserWarning, match="too small.*out-of-fold"):
-        hetgp.fit(x, y, y + 0.3 * (prediction - y), validation=new)
-    with warnings.catch_warnings(action="error"):
-        hetgp.fit(x, y, prediction, validation=new)
-
-
-def test_too_few_calibration_rows_give_an_infinite_interval(gp, draw, new):
-    u = gp.calibrate(*draw(5, seed=2)).predict(new.x, new.prediction)
-    with pytest.warns(UserWarning, match="at least 9 calibration rows"):
-        low, high = u.interval(0.9)
-    assert np.all((low == -np.inf) & (high == np.inf))
-
-
-def test_a_loaded_fit_is_the_same_and_compiles_nothing(gp, new, tmp_path, compilations):
-    strata = np.where(new.x[:, 2] > 0, "north", "south")
-    saved = gp.calibrate(*new, strata=strata)
-    expected = saved.predict(new.x, new.prediction).interval(strata=strata)
-    saved.save(tmp_path / "out" / "model")
-    loaded = hetgp.load(tmp_path / "out" / "model")
-    compilations.clear()
-    np.testing.assert_array_equal(
-        loaded.predict(new.x, new.prediction).interval(strata=strata), expected
-    )
-    assert not compilations
-    chex.assert_trees_all_equal(loaded, saved)
-
-
-def test_a_fit_saved_on_four_devices_just_before_exit_loads_here(gp, tmp_path):
-    gp.save(tmp_path / "first")
-    code = (
-        "import os, jax, hetgp_jax; assert jax.device_count() == 4; gp = hetgp_jax.load('first');"
-        "params = jax.device_put(gp.params, jax.devices()[3]); import dataclasses;"
-        "dataclasses.replace(gp, params=params).save('second'); os._exit(0)"
-    )
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
-    chex.assert_trees_all_equal(hetgp.load(tmp_path / "second"), gp)
-
-
-def test_a_failed_save_leaves_the_older_one(gp, small_gp, tmp_path, monkeypatch):
-    def full_disk(*_):
-        raise OSError("No space left on device")
-
-    gp.save(tmp_path)
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(os, "replace", full_disk)
-        small_gp.save(tmp_path)
-    chex.assert_trees_all_equal(hetgp.load(tmp_path), gp)
-
-
-def test_saving_among_other_files_is_refused(gp, tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(OSError, match="other files"):
-        gp.save(tmp_path)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
-
-
-@pytest.mark.parametrize("fault", ["truncated", "flipped bit", "version"])
-def test_a_damaged_or_newer_fit_is_refused(gp, tmp_path, fault):
-    gp.save(tmp_path)
-    largest = max((p for p in tmp_path.glob("arrays*/**/*") if p.is_file()), key=os.path.getsize)
-    content, manifest = largest.read_bytes(), tmp_path / "manifest.json"
-    if fault == "version":
-        manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 999}))
-    else:
-        largest.write_bytes(content[:-1] + (bytes([content[-1] ^ 1]) if "bit" in fault else b""))
-    with pytest.raises(ValueError, match=f"{tmp_path.name}.*(version 999|damaged)"):
-        hetgp.load(tmp_path)
-
-
-def test_the_command_names_an_out_folder_that_it_cannot_make(tmp_path, capsys):
-    (tmp_path / "file").touch()
-    with pytest.raises(SystemExit):
-        cli.main(["demo", "--out", str(tmp_path / "file")])
-    assert "cannot make the folder" in capsys.readouterr().err

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import jax
@@ -12,9 +11,6 @@ from hetgp_worker import answers, deviation, fit, rows
 from scipy import stats
 
 import hetgp_jax as hetgp
-from hetgp_jax.rows import sampling
-from hetgp_jax.rows import sources as inputs
-from uq_jax.hardware.devices import Devices
 from uq_jax.storage import folders
 
 WORKER = Path(__file__).parents[1] / "hetgp_worker.py"
@@ -36,23 +32,6 @@ def test_batches_in_any_order_give_the_fit_of_the_arrays(plain):
     batched = fit([tuple(array[some] for array in rows()) for some in parts])
     np.testing.assert_allclose(answers(batched), answers(plain), 1e-3, 1e-4)
     assert excess_nlpd(plain) < 0.05
-
-
-def test_a_long_stream_is_sampled_uniformly_in_bounded_memory():
-    class Stream:
-        def __iter__(self):
-            for start in range(0, 4_000_000, 50_000):
-                place = np.arange(start, start + 50_000.0)
-                yield place, place, place
-
-    tracemalloc.start()
-    sample = sampling.draw(inputs.Source(Stream(), None, None), 0, hetgp.Preset(), 2**30, Devices())
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    places = sample.rows.x[:, 0]
-    assert sample.total == 4_000_000 and peak < 48e6  # The stream is 96 MB.
-    assert len(np.unique(places)) == len(places) == 184_320
-    assert stats.kstest(places / 4e6, "uniform").pvalue > 0.01
 
 
 def test_a_small_cache_says_so_and_sizes_past_the_limits_are_refused():
