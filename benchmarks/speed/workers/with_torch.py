@@ -60,9 +60,12 @@ class PlainBlocks(nn.Module):
 
 def _measure(device: str, layout: Any, steps: int) -> dict[str, Any]:
     head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 2))
-    backbone, module = _backbone(), PlainBlocks().to(device, memory_format=layout)
+    backbone, module = _backbone(), PlainBlocks()
+    networks: list[Any] = [backbone, head, module]  # PyTorch's types leave out `memory_format`.
+    for network in networks:
+        network.to(device, memory_format=layout)
     for frozen in (backbone, head):
-        frozen.to(device, memory_format=layout).eval().requires_grad_(False)
+        frozen.eval().requires_grad_(False)
     adam = torch.optim.Adam(module.parameters(), _RATE, fused=True)
     x = torch.randn(_BATCH, 3, 96, 96).to(device, memory_format=layout)
     one_hot = torch.eye(2, device=device).repeat(_BATCH // 2, 1)
