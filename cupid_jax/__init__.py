@@ -6,12 +6,11 @@ and `apply` are the pure functions underneath.
 
 from cupid_jax import losses, plugins, theory
 from cupid_jax.answers.uncertainty import Uncertainty
-from cupid_jax.fitted import Fitted
+from cupid_jax.fitted import Fitted, load
 from cupid_jax.fitting import fit
 from cupid_jax.pure.model import Forward, Params, Scores, apply, loss
 from cupid_jax.pure.step import State, init, train_step
 from cupid_jax.splitting import Features, Split, layers, split, tag
-from cupid_jax.storage.fits import load
 from cupid_jax.storage.served import Exported, load_exported
 from cupid_jax.sweeping import Sweep, sweep
 

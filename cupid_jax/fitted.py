@@ -2,32 +2,39 @@
 
 import dataclasses
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
-from cupid_jax.answers import calibration, uncertainty
-from cupid_jax.answers.calibration import Calibration, Measures
+from cupid_jax.answers import calibration, measuring, report, uncertainty
+from cupid_jax.answers.calibration import Calibration
+from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.uncertainty import Uncertainty
-from cupid_jax.novelty import bank as novelty
 from cupid_jax.novelty.bank import Bank
 from cupid_jax.novelty.views import Pooling
-from cupid_jax.pure import model
+from cupid_jax.outputs.protocol import Output
+from cupid_jax.plugins import adapter
 from cupid_jax.pure.model import Params
-from cupid_jax.rows import activations as encoding
-from cupid_jax.rows import checks as inputs
-from cupid_jax.rows.activations import Encoded
+from cupid_jax.rows import activations
+from cupid_jax.rows.checks import (
+    check_mask,
+    check_output,
+    check_parts,
+    check_structure,
+    check_x,
+    shapes_of,
+)
 from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Split
+from cupid_jax.storage import exports, fits
+from cupid_jax.storage.record import Record
 from cupid_jax.training.schedule import History
 from uq_jax import checks
 from uq_jax.hardware.devices import Devices
+from uq_jax.report import Report
 from uq_jax.rows import batches
 from uq_jax.warning import warn
-
-if TYPE_CHECKING:
-    from uq_jax.report import Report
 
 
 @jax.tree_util.register_dataclass
@@ -46,14 +53,14 @@ class Fitted:
     history: History
     _bank: Bank
     _probe: Any
-    _calibration: Calibration | None = dataclasses.field(metadata={"static": True})
+    _calibration: Calibration | None
     _pooling: Pooling = dataclasses.field(metadata={"static": True})
     _columns: tuple[str, ...] = dataclasses.field(metadata={"static": True})
 
     @property
     def task(self) -> str:
         """Either "classification" or "regression"."""
-        return "classification" if self.params.layout.classification else "regression"
+        return self._kind.task
 
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
         """The model's prediction and its uncertainty, as NumPy arrays.
@@ -64,21 +71,22 @@ class Fitted:
             batch_size: The most rows on the device at once. By default it follows their size.
         """
         checks.column_names(x, self._columns)
-        x = inputs.check_x("x", x)
-        shapes = inputs.shapes_of(self.parts, self.task, x)
-        mask = inputs.check_mask("mask", mask, shapes)
+        x = check_x("x", x)
+        shapes = shapes_of(self.parts, self._kind, x)
+        mask = check_mask("mask", mask, shapes)
         self._pooling.check_mask(mask, shapes.activation, "predict(x, mask=)")
-        size = encoding.chunk_size(shapes, x)
+        size = activations.chunk_size(shapes, x)
         size = size if batch_size is None else checks.positive_int("batch_size", batch_size)
         measures = batches.map_rows(self._run, (x, mask), size)
-        inputs.check_output("x", measures.output, np.arange(len(measures.output)))
-        return self._uncertainty(measures)
+        check_output("x", measures.output, np.arange(len(measures.output)))
+        return uncertainty.of(self._kind, measures, self._calibration)
 
     def apply(self, x: Any, *, mask: Any = None) -> Uncertainty:
         """`predict` without its checks and batching, for use under `jit`, `grad` and `vmap`."""
-        inputs.check_structure(self.parts, x)
-        encoded = encoding.encode(self.params.layout, self._pooling, self.parts, x, mask)
-        return self._uncertainty(_measure(self.params, self._bank, self.parts, encoded, mask))
+        check_structure(self.parts, x)
+        encoded = activations.encode(self.params.layout, self._pooling, self.parts, x, mask)
+        measures = measuring.measure(self.params, self._bank, self.parts, encoded, mask)
+        return uncertainty.of(self._kind, measures, self._calibration)
 
     def calibrate(self, x: Any, y: Any = None, *, mask: Any = None, strata: Any = None) -> "Fitted":
         """A copy that also gives `risk`, `label_set`, `interval` and `novelty_p_value`.
@@ -87,11 +95,10 @@ class Fitted:
             x, y, mask: As for `fit`, but rows that neither the model nor the plug-in has seen.
             strata: (N,) a group for each row, so that sets and intervals can hold in each group.
         """
-        source = Source(self.parts, self.task, (x, y, mask), columns=self._columns)
+        source = Source(self.parts, self._kind, (x, y, mask), columns=self._columns)
         self._pooling.check_mask(source.first.mask, source.shapes.activation, "calibrate(mask=)")
-        if strata is not None:
-            strata = source.labels("strata", strata)[source.usable]
-        chunks = encoding.over(self._run, source, source.usable, Devices())
+        strata = batches.take(source.labels("strata", strata), source.usable)
+        chunks = activations.over(self._run, source, source.usable, Devices())
         result = calibration.calibrate(source, chunks, strata)
         if len(result.novelties) >= 20 and np.quantile(result.novelties, 0.9) < self._bank.low:
             warn(
@@ -106,24 +113,20 @@ class Fitted:
         The promise holds with probability `confidence` over the draw of the calibration rows. If
         they cannot vouch for any threshold, it is minus infinity, with a warning.
         """
-        return uncertainty.threshold(self._calibration, self.task, max_error, confidence)
+        return uncertainty.threshold(self._kind, self._calibration, max_error, confidence)
 
-    def report(self, x: Any, y: Any, *, mask: Any = None, level: float = 0.95) -> "Report":
+    def report(self, x: Any, y: Any, *, mask: Any = None, level: float = 0.95) -> Report:
         """How good the uncertainty is on unseen rows, beside max softmax or a constant variance."""
-        from cupid_jax.answers import report as reporting
-
         checks.level(level)
         rows = Source(
-            self.parts, self.task, (x, checks.array("y", y), mask), columns=self._columns
+            self.parts, self._kind, (x, checks.array("y", y), mask), columns=self._columns
         ).whole
         result = self.predict(rows.x, mask=rows.mask)
-        return reporting.report(result, rows, level)
+        return report.of(result, rows, level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything but the model to the folder `path`. An older save there is replaced."""
-        from cupid_jax.storage import fits as saving
-
-        saving.save(self, path)
+        fits.save(path, self._record)
 
     def export(self, path: str | os.PathLike[str], *examples: Any) -> None:
         """Write the model, plug-in, bank and calibration to the folder `path`, for `load_exported`.
@@ -132,9 +135,7 @@ class Fitted:
             path: An older export there is replaced.
             examples: A batch of each image size or length to serve. By default, that of `fit`.
         """
-        from cupid_jax.storage import exports as exporting
-
-        exporting.export(self, path, *examples)
+        exports.export(path, self._record, examples)
 
     def __repr__(self) -> str:
         return (
@@ -142,19 +143,41 @@ class Fitted:
             f"calibrated={self._calibration is not None})"
         )
 
+    @property
+    def _kind(self) -> Output:
+        return self.params.layout.kind
+
+    @property
+    def _record(self) -> Record:
+        return Record(
+            parts=self.parts,
+            params=self.params,
+            history=self.history,
+            bank=self._bank,
+            probe=self._probe,
+            calibration=self._calibration,
+            pooling=self._pooling,
+            columns=self._columns,
+        )
+
     def _run(self, batch: tuple[Any, Any]) -> Measures:
-        encoded = encoding.run(self.params.layout, self._pooling, self.parts, *batch)
-        return _measure(self.params, self._bank, self.parts, encoded, batch[1])
-
-    def _uncertainty(self, measures: Measures) -> Uncertainty:
-        output, *scores, doubt = measures
-        logits = output if self.params.layout.classification else None
-        return Uncertainty(*scores, logits, doubt, self._calibration)  # type: ignore[call-arg]
+        x, mask = batch
+        encoded = activations.run(self.params.layout, self._pooling, self.parts, x, mask)
+        return measuring.measure(self.params, self._bank, self.parts, encoded, mask)
 
 
-@jax.jit
-def _measure(params: Params, bank: Bank, parts: Split, encoded: Encoded, mask: Any) -> Measures:
-    scores = model.apply(params, parts, model.Frozen(encoded.features, encoded.output), mask)
-    one_class = params.layout.classification and encoded.output.ndim == 2
-    predicted = encoded.output.argmax(axis=-1) if one_class else None
-    return Measures(encoded.output, *scores, *novelty.score(bank, encoded.views, predicted))
+def load(
+    path: str | os.PathLike[str], parts: Split, *, plugin: adapter.Plugin | None = None
+) -> Fitted:
+    """Open what `fitted.save(path)` wrote.
+
+    Args:
+        path: The folder.
+        parts: The same model with the same weights, split at the same place.
+        plugin: The module that was passed to `fit`, if it was your own. Code is never saved.
+
+    Raises:
+        OSError, ValueError: The folder is missing or damaged, or is for another model.
+    """
+    check_parts(parts)
+    return Fitted(*fits.load(path, parts, plugin))

@@ -1,4 +1,4 @@
-"""The paper's equations. Losses are unreduced, and `mean` reduces them over what counts."""
+"""The paper's equations. Losses are unreduced, and `masks.mean` reduces them."""
 
 import chex
 import jax
@@ -69,19 +69,3 @@ def softmax_distance(logits: jax.Array, perturbed: jax.Array) -> jax.Array:
     chex.assert_equal_shape([logits, perturbed])
     a, b = log_softmax(logits), log_softmax(perturbed)
     return -(jnp.exp(jnp.maximum(a, b)) * jnp.expm1(-jnp.abs(a - b))).sum(axis=-1)
-
-
-def spread(mask: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """`mask`, which covers the leading axes of `shape`, repeated along the others."""
-    return jnp.broadcast_to(mask.reshape(mask.shape + (1,) * (len(shape) - mask.ndim)), shape)
-
-
-def mean(
-    values: jax.Array, mask: jax.Array | None, axis: tuple[int, ...] | None = None
-) -> jax.Array:
-    """The mean of `values` where `mask` is true; 0 if it is true nowhere."""
-    if mask is None:
-        return values.mean(axis, keepdims=axis is not None)
-    mask, keep = spread(mask, values.shape), axis is not None
-    total = jnp.where(mask, values, 0).sum(axis, keepdims=keep)
-    return total / jnp.maximum(mask.sum(axis, keepdims=keep), 1)

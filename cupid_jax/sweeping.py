@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from cupid_jax.answers import risk
+from cupid_jax import masks, outputs
 from cupid_jax.fitted import Fitted
 from cupid_jax.fitting import fit
-from cupid_jax.outputs.layout import target_mask, token_mask
-from cupid_jax.pure.step import TASKS
-from cupid_jax.rows import checks as inputs
-from cupid_jax.rows.checks import Rows
+from cupid_jax.outputs.classes import log_odds_against
+from cupid_jax.outputs.protocol import Output
+from cupid_jax.rows.checks import Rows, check_x, shapes_of
 from cupid_jax.rows.sources import Source, hold_back, validation_source
 from cupid_jax.splitting import Split, layers, split
-from uq_jax import checks
+from uq_jax import checks, metrics
 from uq_jax.rows import batches
 from uq_jax.table import Table
 
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
 
 _SCORES = ("aleatoric", "epistemic")
 _BASELINE = "max softmax"
+_TEST_SHARE = 0.2  # Of the rows, to compare on if there are no validation rows.
 _MAX_POSITIONS = 1_000_000  # Of those scored; beyond it they are sampled evenly.
 
 
@@ -100,43 +100,40 @@ def sweep(
             was not trained on. By default a fifth of the rows is held back.
         x, y, task, groups, mask, key, options: As for `fit`; `x` and `y` are arrays.
     """
-    checks.choice("task", task, TASKS)
-    x, names_of_x = inputs.check_x("x", x), checks.column_names(x)
+    kind = outputs.of(task)
+    x, names_of_x = check_x("x", x), checks.column_names(x)
     first = batches.take(x, slice(2))
     names = _spread(model, first) if at is None else [at] if isinstance(at, str) else list(at)
     if not names:
         raise ValueError("at is empty. Pass names that cupid.layers(model, x[:2]) lists.")
     splits = {parts.at: parts for parts in (split(model, first, name) for name in names)}
     earliest = next(iter(splits.values()))
-    source = Source(earliest, task, (x, checks.array("y", y), mask))
+    source = Source(earliest, kind, (x, checks.array("y", y), mask))
     rows = source.whole
     groups = source.labels("groups", groups)
-    if other := validation_source(earliest, task, validation, names_of_x):
+    if other := validation_source(earliest, kind, validation, names_of_x):
         held = other.whole
     else:
         rng = batches.generator(checks.key(key))
-        train, test = hold_back(source.usable, groups, 0.2, source.count, rng)
+        train, test = hold_back(source.usable, groups, _TEST_SHARE, source.count, rng)
         held, (rows, groups) = batches.take(rows, test), batches.take((rows, groups), train)
 
     fits, lines = {}, []
     for name, parts in splits.items():
-        fit_mask, held_mask = (_mask_at(parts, task, each) for each in (rows, held))
+        fit_mask, held_mask = (_mask_at(parts, kind, each) for each in (rows, held))
         fits[name] = fit(
             parts, rows.x, rows.y, task=task, groups=groups, mask=fit_mask, key=key, **options
         )
         fits[name] = dataclasses.replace(fits[name], _columns=names_of_x)
         result = fits[name].predict(held.x, mask=held_mask)
-        if task == "regression":
-            error = np.abs(result.prediction - held.y)
-        else:
-            error = result.prediction.argmax(axis=-1) != held.y
+        error = kind.errors(result.prediction if result._logits is None else result._logits, held.y)
         scores = np.sqrt(result.aleatoric), result.epistemic
         lines.append([name, *(f for score in scores for f in _figures(error, score, held))])
-    if task == "classification":
-        odds = risk.log_odds_against(result._logits).min(axis=-1)
+    if result._logits is not None:
+        odds = log_odds_against(result._logits).min(axis=-1)
         lines.append([_BASELINE, *_figures(error, odds, held) * 2])
-    metrics = ("AUROC", "AURC") if task == "classification" else ("Pearson", "AUSE")
-    columns = ["layer", *(f"{score} {metric}" for score in _SCORES for metric in metrics)]
+    measured = ("AUROC", "AURC") if error.dtype == bool else ("Pearson", "AUSE")
+    columns = ["layer", *(f"{score} {metric}" for score in _SCORES for metric in measured)]
     title = f"How well each score follows the errors on {len(held.y):,} held-out rows"
     return Sweep(Table(columns, lines, title), fits)
 
@@ -150,17 +147,15 @@ def _spread(model: Callable[[Any], jax.Array], x: Any) -> list[str | None]:
     return [*(cuts[place].name for place in places), None]
 
 
-def _mask_at(parts: Split, task: str, rows: Rows) -> np.ndarray | None:
+def _mask_at(parts: Split, kind: Output, rows: Rows) -> np.ndarray | None:
     """The mask, unless it is one of tokens that have been pooled before this cut."""
-    activation = inputs.shapes_of(parts, task, rows.x).activation
-    applies = target_mask(rows.mask, rows.y.shape), token_mask(rows.mask, activation)
+    activation = shapes_of(parts, kind, rows.x).activation
+    applies = masks.of_targets(rows.mask, rows.y.shape), masks.of_tokens(rows.mask, activation)
     return None if all(mask is None for mask in applies) else rows.mask
 
 
 def _figures(error: np.ndarray, score: np.ndarray, held: Rows) -> list[float | None]:
-    from uq_jax import metrics
-
-    counted = inputs.counted(held.mask, error.shape)
+    counted = masks.counted(held.mask, error.shape)
     error, score = error[counted], score[counted]
     if len(error) > _MAX_POSITIONS:
         kept = np.random.default_rng(0).integers(len(error), size=_MAX_POSITIONS)

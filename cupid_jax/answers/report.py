@@ -1,34 +1,43 @@
 """CUPID's scores on held-out rows, beside what the model gives without it."""
 
+import dataclasses
+
 import numpy as np
 
-from cupid_jax.answers import risk
+from cupid_jax import masks
 from cupid_jax.answers.uncertainty import Uncertainty
-from cupid_jax.rows import checks as inputs
+from cupid_jax.outputs.classes import log_odds_against
 from cupid_jax.rows.checks import Rows
-from uq_jax import report as reports
+from uq_jax import report
 
 
-def report(result: Uncertainty, rows: Rows, level: float) -> reports.Report:
+def of(result: Uncertainty, rows: Rows, level: float) -> report.Report:
     """The report for `result`, which was predicted for `rows`."""
-    counted = inputs.counted(rows.mask, rows.y.shape)
+    counted = masks.counted(rows.mask, rows.y.shape)
     keep = slice(None) if counted.all() else counted
-    calibrated, y = result._calibration is not None, rows.y[keep]
-    if result._logits is None:
-        prediction = result.prediction[keep]
-        ours = reports.gaussian(y, prediction, result.aleatoric[keep], level=level)
-        if calibrated:
-            low, high = result.interval(level)
-            interval = low[keep], high[keep]
-            ours = reports.Forecast(prediction, ours.variance, interval, ours.log_prob, level)
-        plain = reports.gaussian(y, prediction, level=level)
-        return reports.regression(y, {"CUPID": ours, "constant variance": plain})
+    if "interval" in result._kind.offers:
+        return _of_intervals(result, rows.y[keep], keep, level)
+    return _of_errors(result, rows.y[keep], keep)
 
-    odds = risk.log_odds_against(result._logits.astype(np.float64)).min(axis=-1)
-    chances = {"risk": result.risk} if calibrated else {}
+
+def _of_intervals(
+    result: Uncertainty, y: np.ndarray, keep: slice | np.ndarray, level: float
+) -> report.Report:
+    prediction = result.prediction[keep]
+    ours = report.gaussian(y, prediction, result.aleatoric[keep], level=level)
+    if result._calibration is not None:
+        low, high = result.interval(level)
+        ours = dataclasses.replace(ours, interval=(low[keep], high[keep]))
+    plain = report.gaussian(y, prediction, level=level)
+    return report.regression(y, {"CUPID": ours, "constant variance": plain})
+
+
+def _of_errors(result: Uncertainty, y: np.ndarray, keep: slice | np.ndarray) -> report.Report:
+    odds = log_odds_against(result._logits.astype(np.float64)).min(axis=-1)
+    chances = {} if result._calibration is None else {"risk": result.risk}
     chances["max softmax"] = np.exp(-np.logaddexp(0, -odds))
     scores = chances | {"aleatoric": result.aleatoric, "epistemic": result.epistemic}
     wrong = result._logits.argmax(axis=-1)[keep] != y
-    return reports.classification(
+    return report.classification(
         wrong, {name: score[keep] for name, score in scores.items()}, probabilities=list(chances)
     )

@@ -11,12 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cupid_jax.novelty import bank as novelty
+from cupid_jax import masks
+from cupid_jax.novelty.units import usual
+from cupid_jax.outputs.classes import log_odds_against
 
-# The weights of: 1, the log odds against the class, the neighbours' doubt, the aleatoric score.
+# A normal prior and bounds for the weights of: 1, the log odds against the class, the neighbours'
+# doubt and the aleatoric score. With no errors to learn from, risk still follows the first two.
 _PRIOR_MEAN, _PRIOR_PRECISION = np.array([0, 0.7, 3, 0]), np.array([0.1, 4, 0.25, 16])
-# Where 5% of familiar rows are errors, q reaches one half 3.75 deviations of novelty out.
-_SLOPE, _REACH = 1.5, 3.75
+_BOUNDS = [(None, None), (0.01, None), (0, None), (0, None)]
+_USUAL_LOG_ODDS = 8  # The prior is for logits of this size. An overconfident model's are larger.
+# Where `_USUAL_ERROR_RATE` of familiar rows are errors, q reaches one half `_REACH` deviations of
+# novelty out, and its logit rises by `_SLOPE` with each deviation.
+_SLOPE, _REACH, _USUAL_ERROR_RATE = 1.5, 3.75, 0.05
+# Between these error rates q keeps in proportion, or it would swamp a very accurate model's p.
+_ERROR_RATES = 0.01, 0.1
+_NEVER = -1e4  # A logit of q that makes it 0.
 
 
 class Risk(NamedTuple):
@@ -27,31 +36,18 @@ class Risk(NamedTuple):
     offset: Any
 
 
-def log_odds_against(logits: Any) -> Any:
-    """log((1 - p) / p) of every class, which stays exact where p rounds to 0 or 1."""
-    xp = logits.__array_namespace__()
-    classes = xp.broadcast_to(xp.arange(logits.shape[-1]), logits.shape)
-    top = classes == logits.argmax(axis=-1, keepdims=True)
-    first, others = logits.max(axis=-1, keepdims=True), xp.where(top, -xp.inf, logits)
-    second = others.max(axis=-1, keepdims=True)
-    rest = second + xp.log(xp.exp(others - second).sum(axis=-1, keepdims=True))
-    shares = xp.exp(others - first)
-    but_one = xp.log1p(xp.maximum(shares.sum(axis=-1, keepdims=True) - shares, 0))
-    return xp.where(top, rest, first + but_one) - logits
-
-
 def evidence(logits: Any, doubt: Any, aleatoric: Any) -> Any:
     """(N, ..., 4), what p is a function of."""
     xp = logits.__array_namespace__()
     odds = log_odds_against(logits).min(axis=-1)
-    doubt = xp.broadcast_to(doubt.reshape((-1,) + (1,) * (odds.ndim - 1)), odds.shape)
+    doubt = masks.spread(doubt, odds.shape)
     return xp.stack([xp.ones_like(odds), odds, doubt, xp.log(4 * aleatoric + 1e-30)], axis=-1)
 
 
 def chance(risk: Risk, evidence: Any, novelty: Any) -> Any:
     """The risk at each position."""
     xp = evidence.__array_namespace__()
-    foreign = (risk.slope * novelty + risk.offset).reshape((-1,) + (1,) * (evidence.ndim - 2))
+    foreign = masks.spread(risk.slope * novelty + risk.offset, evidence.shape[:-1])
     hazard = xp.logaddexp(0, evidence @ risk.weights) + xp.logaddexp(0, foreign)
     return -xp.expm1(-hazard)
 
@@ -60,14 +56,14 @@ def fit(evidence: np.ndarray, novelties: np.ndarray | None, wrong: np.ndarray) -
     """The most probable `Risk` for (n, 4) evidence. Without `novelties`, q is 0."""
     from scipy import optimize, special
 
-    slope, offset = 0.0, -1e4
+    slope, offset = 0.0, _NEVER
     if novelties is not None:
-        # q keeps in proportion to the error rate, or it would swamp a very accurate model's p.
-        centre, spread = novelty.usual(novelties)
+        centre, spread = usual(novelties)
         slope = _SLOPE / float(spread)
-        offset = np.log(np.clip(wrong.mean(), 0.01, 0.1) / 0.05) - _SLOPE * _REACH - slope * centre
-    # The prior is for logits of the usual size, and an overconfident model's are many times that.
-    units = np.array([1, max(np.abs(evidence[:, 1]).sum() / max(len(wrong), 1) / 8, 1), 1, 1])
+        in_proportion = np.log(np.clip(wrong.mean(), *_ERROR_RATES) / _USUAL_ERROR_RATE)
+        offset = in_proportion - _SLOPE * _REACH - slope * centre
+    log_odds = np.abs(evidence[:, 1]).sum() / max(len(wrong), 1)
+    units = np.array([1, max(log_odds / _USUAL_LOG_ODDS, 1), 1, 1])
     evidence = evidence / units
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -75,6 +71,5 @@ def fit(evidence: np.ndarray, novelties: np.ndarray | None, wrong: np.ndarray) -
         value = np.logaddexp(0, logit).sum() - wrong @ logit + 0.5 * pull @ (weights - _PRIOR_MEAN)
         return value, (special.expit(logit) - wrong) @ evidence + pull
 
-    bounds = [(None, None), (0.01, None), (0, None), (0, None)]
-    weights = optimize.minimize(objective, _PRIOR_MEAN, jac=True, bounds=bounds).x
+    weights = optimize.minimize(objective, _PRIOR_MEAN, jac=True, bounds=_BOUNDS).x
     return Risk(*(np.asarray(v, np.float32) for v in (weights / units, slope, offset)))

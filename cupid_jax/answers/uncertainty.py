@@ -6,9 +6,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from cupid_jax import outputs
 from cupid_jax.answers import risk
 from cupid_jax.answers.calibration import Calibration
+from cupid_jax.answers.measuring import Measures
+from cupid_jax.outputs.classes import log_odds_against
+from cupid_jax.outputs.protocol import Output
 from uq_jax import checks, conformal
+from uq_jax.carrying import Carried
 from uq_jax.warning import warn
 
 
@@ -31,7 +36,8 @@ class Uncertainty:
     novelty: Any
     _logits: Any
     _doubt: Any
-    _calibration: Calibration | None = dataclasses.field(metadata={"static": True})
+    _calibration: Carried[Calibration] | None
+    _kind: Output = dataclasses.field(metadata={"static": True})
 
     @property
     def novelty_p_value(self) -> Any:
@@ -41,10 +47,9 @@ class Uncertainty:
     @property
     def risk(self) -> Any:
         """The chance that the most probable class is wrong. Needs `calibrate`."""
-        fitted = self._calibrated("risk", "classification").risk
-        assert fitted is not None
+        mistakes = self._calibrated("risk").mistakes
         evidence = risk.evidence(self._logits, self._doubt, self.aleatoric)
-        return risk.chance(fitted, evidence, self.novelty)
+        return risk.chance(mistakes.risk, evidence, self.novelty)
 
     def label_set(self, level: float = 0.9, *, by_class: bool = False, strata: Any = None) -> Any:
         """True for the classes of a set that holds the true one with probability `level` or more.
@@ -56,13 +61,15 @@ class Uncertainty:
             by_class: Keep the promise for each true class, and not only on average.
             strata: (N,) groups like those given to `calibrate`, to keep the promise in each.
         """
-        calibration = self._calibrated("label_set", "classification")
-        odds = risk.log_odds_against(self._logits)
+        calibration = self._calibrated("label_set")
+        odds = log_odds_against(self._logits)
         if by_class and strata is not None:
             raise ValueError("Pass by_class or strata, not both.")
         if by_class:
-            scores = conformal.Scores.of(calibration.scores.values, calibration.classes)
-            limit = scores.quantile(level, np.arange(odds.shape[-1]))
+            scored, classes = calibration.scores.values, range(odds.shape[-1])
+            limit = conformal.quantile_by_group(
+                scored, calibration.mistakes.classes, level, np.array(classes), classes, "class"
+            )
             limit = limit.reshape((1,) * (odds.ndim - 1) + (-1,))
         else:
             limit = self._limit(calibration, level, strata, odds.ndim)
@@ -74,7 +81,7 @@ class Uncertainty:
         Its width follows the aleatoric deviation. `strata` are (N,) groups like those given to
         `calibrate`, to keep the promise in each. Needs `calibrate`.
         """
-        calibration = self._calibrated("interval", "regression")
+        calibration = self._calibrated("interval")
         reach = self._limit(calibration, level, strata, self.prediction.ndim) * self.aleatoric**0.5
         return self.prediction - reach, self.prediction + reach
 
@@ -92,33 +99,47 @@ class Uncertainty:
         limit = limit[None] if strata is None else limit
         return limit.reshape(limit.shape + (1,) * (rank - limit.ndim))
 
-    def _calibrated(self, what: str, task: str | None = None) -> Calibration:
-        return _require(self._calibration, self._logits is not None, what, task)
+    def _calibrated(self, answer: str) -> Any:
+        held = None if self._calibration is None else self._calibration.value()
+        return _require(self._kind, held, answer)
+
+
+def of(kind: Output, measures: Measures, calibration: Calibration | None) -> Uncertainty:
+    """The result for rows with these `measures`."""
+    return Uncertainty(
+        prediction=measures.prediction,
+        aleatoric=measures.aleatoric,
+        epistemic=measures.epistemic,
+        novelty=measures.novelty,
+        _logits=kind.logits(measures.output),
+        _doubt=measures.doubt,
+        _calibration=None if calibration is None else Carried.of(calibration),
+        _kind=kind,
+    )
 
 
 def threshold(
-    calibration: Calibration | None, task: str, max_error: float, confidence: float
+    kind: Output, calibration: Calibration | None, max_error: float, confidence: float
 ) -> float:
     """What `Fitted.threshold` and `Exported.threshold` return."""
-    held = _require(calibration, task == "classification", "threshold", "classification")
-    if len(held.classes) > len(held.novelties):
+    novelties, _, mistakes = _require(kind, calibration, "threshold")
+    if len(mistakes.classes) > len(novelties):
         warn(
             "The bound takes positions to be independent. Those of one example seldom are, so "
             "check the threshold on other examples."
         )
-    return conformal.risk_threshold(held.risks, held.wrong, max_error, confidence)
+    return conformal.risk_threshold(mistakes.risks, mistakes.wrong, max_error, confidence)
 
 
-def _require(
-    calibration: Calibration | None, classification: bool, what: str, task: str | None
-) -> Calibration:
-    """The calibration that `what` needs, or an error if there is none or the task is another."""
-    if task is not None and classification != (task == "classification"):
-        other = "`label_set` or `risk`" if classification else "`interval`"
-        raise ValueError(f"`{what}` is for task={task!r}. For this fit use {other}.")
+def _require(kind: Output, calibration: Calibration | None, answer: str) -> Any:
+    """The calibration that `answer` needs, or an error if there is none or the task is another."""
+    tasks = [f"task={task!r}" for task, other in outputs.KINDS.items() if answer in other.offers]
+    if tasks and answer not in kind.offers:
+        offered = " or ".join(f"`{name}`" for name in kind.offers)
+        raise ValueError(f"`{answer}` is for {' or '.join(tasks)}. For this fit use {offered}.")
     if calibration is None:
         raise ValueError(
-            f"`{what}` needs rows that neither the model nor the plug-in was trained on. First "
+            f"`{answer}` needs rows that neither the model nor the plug-in was trained on. First "
             "call `fitted = fitted.calibrate(x_held_out, y_held_out)`."
         )
     return calibration

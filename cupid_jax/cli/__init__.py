@@ -1,4 +1,4 @@
-"""The command `cupid-jax`."""
+"""The command `cupid-jax`. `demo` is what `cupid-jax demo` runs."""
 
 import argparse
 from collections.abc import Sequence

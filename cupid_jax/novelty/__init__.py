@@ -1,5 +1,6 @@
 """How unlike the training data an example is.
 
-`views` describes an example by a few short vectors, and `units` makes their columns comparable.
-`bank` sums up the training rows in each view, and `search` measures the distances to them.
+`views` describes an example by a few short vectors. `spaces` gives each view its coordinates, in
+the `units` of its columns.
+`bank` sums up the training rows there, and `search` measures the distances to it.
 """

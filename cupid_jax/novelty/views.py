@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax import losses
-from cupid_jax.outputs.layout import Layout, Shape, token_mask
+from cupid_jax import masks
+from cupid_jax.outputs.layout import Layout
+from cupid_jax.outputs.protocol import Shape
 from cupid_jax.splitting import Features, Split
 from uq_jax.warning import warn
 
 _WIDTH = 1024  # Images and sequences are averaged down to about this many numbers.
+_KEPT_CELLS = 0.8  # The least share of them that is kept, to make the cells of an axis equal.
 
 Vectors = tuple[jax.Array, ...]
 
@@ -39,7 +41,7 @@ class Pooling:
 
         def gather(x: Any, mask: Any) -> tuple[list[jax.Array], jax.Array | None]:
             arrays = _arrays(leaves, layout, x, *parts._backbone_with_taps(x))
-            return arrays, token_mask(mask, arrays[-1].shape)
+            return arrays, masks.of_tokens(mask, arrays[-1].shape)
 
         arrays, tokens = jax.eval_shape(gather, x, mask)
         grids = []
@@ -65,7 +67,7 @@ class Pooling:
     ) -> Vectors:
         """(N, width) each: the input, its texture, earlier layers, and the cut, raw and unit."""
         arrays = _arrays(self.leaves, layout, x, features, taps)
-        tokens = token_mask(mask, arrays[-1].shape) if self.masked else None
+        tokens = masks.of_tokens(mask, arrays[-1].shape) if self.masked else None
         pooled = [_pool(a, grid, tokens) for a, grid in zip(arrays, self.grids, strict=True)]
         inputs, inner = pooled[: len(self.leaves)], pooled[len(self.leaves) :]
         unit = inner[-1] / jnp.maximum(jnp.linalg.norm(inner[-1], axis=1, keepdims=True), 1e-30)
@@ -75,7 +77,7 @@ class Pooling:
 
     def check_mask(self, mask: Any, activation: Shape, where: str) -> None:
         """Warn if tokens are masked here and were not in `fit`, or the reverse."""
-        given = mask is not None and token_mask(mask[:1], (1, *activation[1:])) is not None
+        given = mask is not None and masks.of_tokens(mask[:1], (1, *activation[1:])) is not None
         if self.masked != given:
             warn(
                 "Tokens must be masked in every call or in none, or `novelty` counts padding in "
@@ -96,7 +98,9 @@ class Pooling:
 def _cells(size: int, most: int) -> int:
     """How many cells to average an axis into: equal ones, if that loses few."""
     most = min(size, most)
-    return next((n for n in range(most, math.ceil(0.8 * most) - 1, -1) if size % n == 0), most)
+    return next(
+        (n for n in range(most, math.ceil(_KEPT_CELLS * most) - 1, -1) if size % n == 0), most
+    )
 
 
 def _texture(images: jax.Array) -> jax.Array:
@@ -141,7 +145,7 @@ def _channels_lead(shape: Shape) -> bool:
 
 def _pool(array: jax.Array, grid: Shape, tokens: jax.Array | None) -> jax.Array:
     if tokens is not None and array.shape[:2] == tokens.shape:
-        array = losses.mean(array, tokens, (1,))
+        array = masks.mean(array, tokens, (1,))
     cells = list(zip(grid[:-1], array.shape[1:-1], strict=False))
     if cells and all(size % count == 0 for count, size in cells):  # Far quicker than resizing.
         parted = [length for count, size in cells for length in (count, size // count)]

@@ -7,7 +7,11 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
-Shape = tuple[int, ...]
+from cupid_jax.outputs.protocol import Output, Shape
+
+_ZOOM_MISMATCH = 1.5  # Between the axes of one map, as padding and strides can cause.
+# Fewer tokens than this, or more channels, are in proportion to the targets only by chance.
+_TELLING_TOKENS, _MOST_CHANNELS = 16, 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,34 +19,31 @@ class Layout:
     """What stays true of a model's shapes when its input changes size.
 
     Attributes:
-        classification: Whether the output's last axis holds logits.
+        kind: What the output means.
         per_position: Whether the output has a value for each token or pixel.
         channels_first: Whether the activation is (N, C, ...). Plug-ins always see (N, ..., C).
-        output_channels_first: The same of a regression output.
+        output_channels_first: The same of scores that have channels.
     """
 
-    classification: bool
+    kind: Output
     per_position: bool
     channels_first: bool = False
     output_channels_first: bool = False
 
     @classmethod
-    def of(cls, task: str, activation: Shape, output: Shape, channel_axis: int) -> Self:
+    def of(cls, kind: Output, activation: Shape, output: Shape, channel_axis: int) -> Self:
         """The layout of an activation and an output of these shapes, batch axis included."""
-        classification = task == "classification"
         first = channel_axis == 1 and len(activation) > 2
         positions = activation[2:] if first else activation[1:-1]
-        scores = output[1:-1] if classification else output[1:]
-        per_position = _lines_up(positions, scores, channels=not classification)
-        if first and not classification and not per_position:
-            per_position = _lines_up(positions, scores[1:], channels=False)
-        output_first = first and per_position and not classification
-        output_first = output_first and len(output) == len(activation) and output[1] <= output[-1]
-        return cls(classification, per_position, first, output_first)
-
-    def score_shape(self, output: Shape) -> Shape:
-        """The shape of `aleatoric` and `epistemic`."""
-        return output[:-1] if self.classification else output
+        scores = kind.score_shape(output)[1:]
+        # Scores can have channels unless those are used up, as logits are.
+        channels = len(scores) == len(output) - 1
+        per_position = _lines_up(positions, scores, channels)
+        if not (first and channels):
+            return cls(kind, per_position, first)
+        per_position = per_position or _lines_up(positions, scores[1:], channels=False)
+        output_first = per_position and len(output) == len(activation) and output[1] <= output[-1]
+        return cls(kind, per_position, first, output_first)
 
     def channels_last(self, activation: jax.Array) -> jax.Array:
         """The activation as the plug-in sees it: (N, ..., C), in at least single precision."""
@@ -55,15 +56,26 @@ class Layout:
         """The inverse of `channels_last`, for an activation of `shape`."""
         return (jnp.moveaxis(values, -1, 1) if self.channels_first else values).reshape(shape)
 
-    def output_axis(self, rank: int) -> int | None:
-        """The axis of a regression output whose entries may have units of their own."""
-        return None if rank == 1 else 1 if self.output_channels_first else rank - 1
+    def shared_axes(self, rank: int, activation_rank: int) -> Shape:
+        """The axes of scores of this `rank` along which they share a unit: all but any channels."""
+        if rank == 1 or (self.per_position and rank < activation_rank):
+            return tuple(range(rank))
+        channels = 1 if self.output_channels_first else rank - 1
+        return tuple(axis for axis in range(rank) if axis != channels)
+
+    def variance_head(self, activation: Shape, output: Shape) -> tuple[Shape, Shape | None]:
+        """The `outputs` and `upscale` of a plug-in for an activation of shape (N, ..., C)."""
+        positions, scores = activation[1:-1], self.variance_shape(output)[1:]
+        if not self.per_position:
+            return scores, None
+        upscale = tuple(max(s // p, 1) for s, p in zip(scores, positions, strict=False))
+        return scores[len(positions) :], upscale
 
     def variance_shape(self, output: Shape) -> Shape:
         """The shape of the scores, with any channels last."""
         if self.output_channels_first:
             return (output[0], *output[2:], output[1])
-        return self.score_shape(output)
+        return self.kind.score_shape(output)
 
     def as_scores(self, log_variance: jax.Array, output: Shape) -> jax.Array:
         """A plug-in's log variance in the scores' shape. A coarser or finer map is resized."""
@@ -95,22 +107,6 @@ def _lines_up(positions: Shape, scores: Shape, channels: bool) -> bool:
         return False
     zooms = [score / position for score, position in zip(scores, positions, strict=False)]
     if len(zooms) > 1:
-        return max(zooms) <= 1.5 * min(zooms)
-    # A few tokens under a few targets, or patches under an image, are in proportion by chance.
-    whole = zooms[0].is_integer() and positions[0] >= 16 and math.prod(extra) <= 16
-    return zooms[0] == 1 or whole or not channels
-
-
-def target_mask(mask: jax.Array | None, scores: Shape) -> jax.Array | None:
-    """`mask`, if it picks among scores of this shape."""
-    return mask if mask is not None and mask.shape == scores[: mask.ndim] else None
-
-
-def token_mask(mask: jax.Array | None, activation: Shape) -> jax.Array | None:
-    """`mask` as (N, T), if it picks among the tokens of an (N, T, C) activation.
-
-    Masked tokens are padding, while masked pixels are still part of the picture.
-    """
-    if mask is None or len(activation) != 3 or mask.shape[:2] != activation[:2]:
-        return None
-    return mask.reshape(*activation[:2], -1).any(axis=-1)
+        return max(zooms) <= _ZOOM_MISMATCH * min(zooms)
+    telling = positions[0] >= _TELLING_TOKENS and math.prod(extra) <= _MOST_CHANNELS
+    return zooms[0] == 1 or (zooms[0].is_integer() and telling) or not channels

@@ -11,7 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from cupid_jax import losses
+from cupid_jax import masks
 
 # The name of the parameters that only the aleatoric loss reaches.
 UNCERTAINTY = "uncertainty"
@@ -69,7 +69,7 @@ class _Uncertainty(nn.Module):
         width = 24 if self.kernel and self.upscale else 64
         hidden = nn.silu(nn.Dense(width)(m))
         if self.upscale is None:
-            hidden = losses.mean(hidden, mask, axes).reshape(len(m), width)
+            hidden = masks.mean(hidden, mask, axes).reshape(len(m), width)
             # A bounded layer keeps the variance from running off where there were no rows.
             hidden = nn.tanh(nn.Dense(width)(hidden))
             return _silent(math.prod(self.outputs))(hidden).reshape(len(m), *self.outputs)
@@ -80,7 +80,7 @@ class _Uncertainty(nn.Module):
             hidden = nn.silu(nn.Conv(width, self.kernel)(hidden) + nn.Dense(width)(context))
             hidden += nn.silu(nn.Conv(width, self.kernel)(hidden))
         else:
-            context = losses.mean(hidden, mask, axes)
+            context = masks.mean(hidden, mask, axes)
             hidden = nn.silu(nn.Dense(width)(hidden) + nn.Dense(width)(context))
         # The variance then grows as a power, not exponentially. A bound would flatten the peaks.
         hidden = jnp.arcsinh(2 * hidden)

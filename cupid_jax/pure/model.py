@@ -7,13 +7,16 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from cupid_jax import losses
-from cupid_jax.outputs.layout import Layout, target_mask, token_mask
+from cupid_jax import losses, masks
+from cupid_jax.outputs.layout import Layout
 from cupid_jax.plugins import adapter
+from cupid_jax.pure import presets
 from cupid_jax.pure.scales import Scales
 from cupid_jax.splitting import Features, Split
 
 _STATIC = {"static": True}
+# Rows that the model never gets wrong would drive the log variance to minus infinity.
+_LOG_VARIANCE_BOUND = 20
 
 
 @jax.tree_util.register_dataclass
@@ -26,8 +29,8 @@ class Params:
         buffers: Its other variables, which stay as they were.
         scales: The units in which it works.
         plugin: Its structure: a linen module, or the graph of an NNX module.
-        layout: How the activation and the output relate.
-        preset: None, or "paper".
+        layout: The kind of output, and how it relates to the activation.
+        preset: The name of its preset: None, or "paper".
         lambda_1, lambda_2: The weights of Eq. 12 and Eq. 16.
     """
 
@@ -107,14 +110,15 @@ def run_head(parts: Split, features: Features) -> jax.Array:
 
 def as_target(layout: Layout, y: Any, output: jax.Array, mask: jax.Array | None) -> jax.Array:
     """`y` in the scores' shape, with something harmless where it is masked."""
-    y, shape = jnp.asarray(y), layout.score_shape(output.shape)
+    y, shape = jnp.asarray(y), layout.kind.score_shape(output.shape)
     if y.shape == (*shape, 1) or (*y.shape, 1) == shape:
         y = y.reshape(shape)
     chex.assert_shape(y, shape, custom_message="y must have one target for each score")
-    if (counted := target_mask(mask, shape)) is None:
+    if (counted := masks.of_targets(mask, shape)) is None:
         chex.assert_equal_shape_prefix([y, y if mask is None else mask], 1)
         return y
-    return jnp.where(losses.spread(counted, shape), y, 0 if layout.classification else output)
+    harmless = output if output.shape == shape else 0  # No error at all, or the first class.
+    return jnp.where(masks.spread(counted, shape), y, harmless)
 
 
 def forward(
@@ -125,7 +129,7 @@ def forward(
     features, output = as_frozen(parts, x)
     layout, scales = params.layout, jax.lax.stop_gradient(params.scales)
     m = (layout.channels_last(features.activation) - scales.centre) / scales.spread
-    buffers, tokens = jax.lax.stop_gradient(params.buffers), token_mask(mask, m.shape)
+    buffers, tokens = jax.lax.stop_gradient(params.buffers), masks.of_tokens(mask, m.shape)
     rebuilt, log_variance = adapter.call(params.plugin, params.weights, buffers, m, tokens, dtype)
 
     def through_head(one: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -136,8 +140,8 @@ def forward(
         rebuilt, perturbed = (array[:, None] for array in through_head(rebuilt[:, 0]))
     else:
         rebuilt, perturbed = jax.vmap(through_head, in_axes=1, out_axes=1)(rebuilt)
-    # Rows that the model never gets wrong would drive the log variance to minus infinity.
-    log_variance = 20 * jnp.tanh(layout.as_scores(log_variance, output.shape) / 20)
+    log_variance = layout.as_scores(log_variance, output.shape)
+    log_variance = _LOG_VARIANCE_BOUND * jnp.tanh(log_variance / _LOG_VARIANCE_BOUND)
     log_variance = jnp.log(scales.floor + (1 - scales.floor) * jnp.exp(log_variance))
     log_variance += 2 * jnp.log(scales.error)
     return Forward(features.activation, rebuilt, output, perturbed, log_variance)
@@ -157,13 +161,11 @@ def apply(params: Params, parts: Split, x: Any, mask: jax.Array | None = None) -
 
 def scores(params: Params, result: Forward) -> Scores:
     """Eq. 9 and Eq. 13, the latter averaged over the reconstructions."""
+    kind = params.layout.kind
     output = jnp.broadcast_to(result.output[:, None], result.perturbed.shape)
+    epistemic = kind.distance(output, result.perturbed, params.scales.units).mean(axis=1)
     aleatoric = jnp.exp(_log_aleatoric(params, result))
-    if not params.layout.classification:
-        return Scores(result.output, aleatoric, jnp.abs(result.perturbed - output).mean(axis=1))
-    temperature = params.scales.temperature
-    epistemic = losses.softmax_distance(output / temperature, result.perturbed / temperature)
-    return Scores(jax.nn.softmax(result.output), aleatoric, epistemic.mean(axis=1))
+    return Scores(kind.prediction(result.output), aleatoric, epistemic)
 
 
 def loss(params: Params, parts: Split, x: Any, y: Any, mask: jax.Array | None = None) -> jax.Array:
@@ -177,42 +179,43 @@ def loss(params: Params, parts: Split, x: Any, y: Any, mask: jax.Array | None = 
 def terms(params: Params, result: Forward, y: Any, mask: jax.Array | None) -> Info:
     """Eq. 16 and its terms, from a forward pass."""
     params = params.replace(scales=jax.lax.stop_gradient(params.scales))
-    layout, scales = params.layout, params.scales
-    y = as_target(layout, y, result.output, mask)
-    targets = target_mask(mask, y.shape)
-
-    change = result.perturbed - result.output[:, None]
-    if layout.classification and params.preset is None:
-        change -= change.mean(axis=-1, keepdims=True)  # A shift of all logits changes nothing.
-    inconsistency = losses.mean(jnp.abs(change).mean(axis=1) / scales.output, targets)
-    moved = jnp.abs(result.reconstruction - result.activation[:, None]).mean(axis=1)
-    moved = layout.channels_last(moved) / scales.spread
-    rows = mask if mask is not None and mask.ndim == 1 else token_mask(mask, moved.shape)
-    deviation = losses.mean(moved, rows)
-
+    y = as_target(params.layout, y, result.output, mask)
+    targets = masks.of_targets(mask, y.shape)
+    inconsistency = masks.mean(_inconsistency(params, result), targets)
+    deviation = _mean_deviation(params, result, mask)
     epistemic = losses.epistemic_loss(inconsistency, deviation, params.lambda_1)
-    aleatoric = losses.mean(_aleatoric_terms(params, result, y), targets)
+    aleatoric = masks.mean(_aleatoric_loss(params, result, y), targets)
     total = losses.total_loss(epistemic, aleatoric, params.lambda_2)
     return Info(total, epistemic, aleatoric, deviation, jnp.zeros(()))
 
 
+def _inconsistency(params: Params, result: Forward) -> jax.Array:
+    """|y - y'| of Eq. 12, in the output's shape."""
+    output = result.output[:, None]
+    if presets.of(params.preset).ignores_shifts:
+        change = params.layout.kind.change(output, result.perturbed)
+    else:
+        change = result.perturbed - output
+    return jnp.abs(change).mean(axis=1) / params.scales.output
+
+
+def _mean_deviation(params: Params, result: Forward, mask: jax.Array | None) -> jax.Array:
+    """|m' - m| of Eq. 12."""
+    moved = jnp.abs(result.reconstruction - result.activation[:, None]).mean(axis=1)
+    moved = params.layout.channels_last(moved) / params.scales.spread
+    is_of_rows = mask is not None and mask.ndim == 1
+    return masks.mean(moved, mask if is_of_rows else masks.of_tokens(mask, moved.shape))
+
+
 def _log_aleatoric(params: Params, result: Forward) -> jax.Array:
-    if params.preset == "paper" or not params.layout.classification:
+    if presets.of(params.preset).printed_variance:
         return result.log_variance
-    # The plug-in learns only the noise that the model's own probabilities do not admit to.
-    admitted = losses.label_variance(result.output / params.scales.temperature)
-    return jnp.log(admitted + jnp.exp(result.log_variance))
+    return params.layout.kind.log_aleatoric(result.output, result.log_variance, params.scales.units)
 
 
-def _aleatoric_terms(params: Params, result: Forward, y: jax.Array) -> jax.Array:
-    log_variance, classification = _log_aleatoric(params, result), params.layout.classification
-    if params.preset == "paper":
-        about = result.perturbed.mean(axis=1)
-        squared = losses.brier_error(about, y) if classification else (y - about) ** 2
-        return losses.aleatoric_loss(squared, log_variance)
-    # Errors are the frozen model's, since its prediction is the one that users get.
-    if classification:
-        return losses.weighted_aleatoric_loss(losses.brier_error(result.output, y), log_variance)
-    error = params.scales.error
-    squared = jnp.clip((y - result.output) / error, -1e12, 1e12) ** 2
-    return losses.robust_aleatoric_loss(squared, log_variance - 2 * jnp.log(error))
+def _aleatoric_loss(params: Params, result: Forward, y: jax.Array) -> jax.Array:
+    kind, log_aleatoric = params.layout.kind, _log_aleatoric(params, result)
+    if presets.of(params.preset).printed_variance:
+        squared = kind.squared_error(result.perturbed.mean(axis=1), y)
+        return losses.aleatoric_loss(squared, log_aleatoric)
+    return kind.aleatoric_loss(result.output, y, log_aleatoric, params.scales.units)

@@ -9,15 +9,13 @@ import jax.numpy as jnp
 import optax
 from flax import linen, nnx
 
+from cupid_jax import masks, outputs
 from cupid_jax.outputs.layout import Layout
 from cupid_jax.plugins import adapter
-from cupid_jax.pure import model, presets
-from cupid_jax.pure import scales as scaling
+from cupid_jax.pure import model, presets, scales
 from cupid_jax.pure.model import Forward, Frozen, Info, Params
 from cupid_jax.splitting import Split
-from uq_jax import checks
 
-TASKS = ("classification", "regression")
 ExtraLoss = Callable[[Forward, jax.Array], jax.Array]
 
 
@@ -33,20 +31,28 @@ class State:
     dtype: Any = dataclasses.field(default=None, metadata={"static": True})
 
 
-def check_options(
-    task: Any, preset: Any, plugin: Any, optimizer: Any, extra_loss: Any, dtype: Any
-) -> None:
-    """Refuse options of `init` that are of the wrong kind."""
-    checks.choice("task", task, TASKS)
-    checks.choice("preset", preset, presets.PRESETS)
-    if not isinstance(plugin, linen.Module | nnx.Module | None):
-        raise TypeError(f"plugin must be an instance of a linen or NNX module, not {plugin!r}.")
-    if not isinstance(optimizer, optax.GradientTransformation | None):
-        raise TypeError(f"optimizer must be such as optax.adam(1e-3) returns, not {optimizer!r}.")
-    if extra_loss is not None and not callable(extra_loss):
-        raise TypeError(f"extra_loss must be a function of (forward, y), not {extra_loss!r}.")
-    if dtype not in (None, jnp.float32, jnp.bfloat16, "float32", "bfloat16"):
-        raise ValueError(f"dtype must be None, jnp.float32 or jnp.bfloat16, not {dtype!r}.")
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The keyword arguments of `init`, which `fit` takes too. Those of a wrong kind are refused."""
+
+    task: str
+    plugin: adapter.Plugin | None = None
+    optimizer: optax.GradientTransformation | None = None
+    extra_loss: ExtraLoss | None = None
+    preset: str | None = None
+    dtype: Any = None
+
+    def __post_init__(self) -> None:
+        outputs.of(self.task)
+        presets.of(self.preset)
+        if not isinstance(plugin := self.plugin, linen.Module | nnx.Module | None):
+            raise TypeError(f"plugin must be an instance of a linen or NNX module, not {plugin!r}.")
+        if not isinstance(given := self.optimizer, optax.GradientTransformation | None):
+            raise TypeError(f"optimizer must be such as optax.adam(1e-3) returns, not {given!r}.")
+        if (extra := self.extra_loss) is not None and not callable(extra):
+            raise TypeError(f"extra_loss must be a function of (forward, y), not {extra!r}.")
+        if (dtype := self.dtype) not in (None, jnp.float32, jnp.bfloat16, "float32", "bfloat16"):
+            raise ValueError(f"dtype must be None, jnp.float32 or jnp.bfloat16, not {dtype!r}.")
 
 
 def init(
@@ -69,6 +75,7 @@ def init(
         key: For the plug-in's first weights.
         parts: The frozen model.
         x, y, mask: As for `loss`: a sample of the training rows, which sets the scales.
+            Given all of them, it is the start that `fit` makes.
         task: "classification", if the model returns logits on its last axis, or "regression".
         plugin: A linen or NNX module from m (N, ..., C) to (m', log variance). By default one is
             chosen from the activation's shape.
@@ -79,27 +86,39 @@ def init(
         dtype: `jnp.bfloat16` to train the plug-in in half precision on an accelerator. Its weights,
             the losses and all predictions keep single precision.
     """
-    check_options(task, preset, plugin, optimizer, extra_loss, dtype)
+    options = Options(task, plugin, optimizer, extra_loss, preset, dtype)
+    return start(key, parts, (x, y, mask), options)
+
+
+def start(key: jax.Array, parts: Split, sample: Any, options: Options, share: Any = 1.0) -> State:
+    """`init` from a `sample` (x, y, mask) that is this `share` of the training rows."""
+    (x, y, mask), preset = sample, presets.of(options.preset)
     frozen = model.as_frozen(parts, x)
-    features, output = frozen.features, frozen.output.shape
-    layout = Layout.of(task, features.activation.shape, output, parts.channel_axis)
-    shape = jax.eval_shape(layout.channels_last, features.activation).shape
-    settings = presets.settings(preset, layout, shape)
+    activation, output = frozen.features.activation, frozen.output.shape
+    layout = Layout.of(outputs.of(options.task), activation.shape, output, parts.channel_axis)
+    shape = jax.eval_shape(layout.channels_last, activation).shape
+    settings, plugin, optimizer = preset.settings(layout, shape), options.plugin, options.optimizer
     if plugin is None:
         # Values cannot be read under jit, where the linear ending suits either sign.
-        traced = isinstance(features.activation, jax.core.Tracer)
-        signed = preset is None or traced or bool((features.activation < 0).any())
-        plugin = presets.plugin(preset, layout, shape, output, signed)
-    structure, weights, buffers = adapter.init(plugin, key, shape)
-    scales = scaling.unit() if preset else _measure(layout, frozen, y, mask)
-    params = Params(
-        weights, buffers, scales, structure, layout, preset, settings.lambda_1, settings.lambda_2
-    )
+        readable = preset.reads_signs and not isinstance(activation, jax.core.Tracer)
+        plugin = preset.plugin(layout, shape, output, not readable or bool((activation < 0).any()))
     if optimizer is None:
-        optimizer = presets.optimizer(preset, settings.learning_rate)
+        optimizer = presets.adam(settings.learning_rate, preset.adam_b2)
+    structure, weights, buffers = adapter.init(plugin, key, shape)
+    params = Params(
+        weights=weights,
+        buffers=buffers,
+        scales=_measure(layout, frozen, y, mask, share) if preset.standardises else scales.unit(),
+        plugin=structure,
+        layout=layout,
+        preset=options.preset,
+        lambda_1=settings.lambda_1,
+        lambda_2=settings.lambda_2,
+    )
+    extra_loss = options.extra_loss
     if extra_loss is not None and not isinstance(extra_loss, jax.tree_util.Partial):
         extra_loss = jax.tree_util.Partial(extra_loss)
-    dtype = None if dtype is None else jnp.dtype(dtype)
+    dtype = None if options.dtype is None else jnp.dtype(options.dtype)
     return State(params, _init_optimizer(optimizer, weights), extra_loss, optimizer, dtype)
 
 
@@ -145,7 +164,12 @@ def _init_optimizer(optimizer: optax.GradientTransformation, weights: Any) -> op
 
 
 @jax.jit(static_argnums=0)
-def _measure(layout: Layout, frozen: Frozen, y: Any, mask: jax.Array | None) -> scaling.Scales:
+def _measure(layout: Layout, frozen: Frozen, y: Any, mask: Any, share: Any) -> scales.Scales:
     features, output = frozen
     y = model.as_target(layout, y, output, mask)
-    return scaling.measure(layout, layout.channels_last(features.activation), output, y, mask)
+    found = scales.measure(layout, layout.channels_last(features.activation), output, y, mask)
+    # The targets in one row's table are no more evidence than one is; those of a map are.
+    targets = y.size if layout.per_position else len(y)
+    if (counted := masks.of_targets(mask, y.shape)) is not None:
+        targets *= counted.mean()
+    return found._replace(floor=jnp.asarray(layout.kind.variance_floor(targets / share), "f"))

@@ -9,17 +9,20 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
+from cupid_jax import masks
 from cupid_jax.novelty.views import Pooling, Vectors
 from cupid_jax.outputs.layout import Layout
 from cupid_jax.pure import model
 from cupid_jax.pure.model import Frozen
-from cupid_jax.rows import checks as inputs
-from cupid_jax.rows.checks import Rows, Shapes
+from cupid_jax.rows.checks import Rows, Shapes, check_output
 from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Features, Split
 from uq_jax.hardware.compiling import fusing_jit
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
+
+_CHUNK_VALUES = 2**21  # In the largest array of a chunk: 8 MB, which a CPU's cache can hold.
+_MOST_CHUNK_ROWS = 256  # More are no faster, and are one more size to compile.
 
 
 class Encoded(NamedTuple):
@@ -46,6 +49,14 @@ class Sample(NamedTuple):
     errors: np.ndarray
 
 
+class Chunk(NamedTuple):
+    """Some `rows`, their `places` among the numbers that were asked for, and their `result`."""
+
+    places: np.ndarray
+    rows: Rows
+    result: Any
+
+
 @jax.jit(static_argnums=(0, 1))
 def encode(layout: Layout, pooling: Pooling, parts: Split, x: Any, mask: Any) -> Encoded:
     """One pass of the model."""
@@ -64,27 +75,31 @@ def run(layout: Layout, pooling: Pooling, parts: Split, x: Any, mask: Any) -> En
 
 
 def chunk_size(shapes: Shapes, x: Any) -> int:
-    """How many rows to run at once: a power of two that keeps each array near 8 MB."""
+    """How many rows to run at once: a power of two."""
     sizes = [shapes.activation, shapes.output, *(leaf.shape for leaf in jax.tree.leaves(x))]
-    rows = 2**21 // max(math.prod(shape[1:]) for shape in sizes)
-    return min(1 << max(rows.bit_length() - 1, 0), 256)
+    rows = _CHUNK_VALUES // max(math.prod(shape[1:]) for shape in sizes)
+    return min(1 << max(rows.bit_length() - 1, 0), _MOST_CHUNK_ROWS)
 
 
 def over(
     fn: Callable[[Any], Any], source: Source, numbers: np.ndarray, devices: Devices
-) -> Iterator[tuple[Rows, Any]]:
-    """Chunks of the rows with these rising `numbers`, each with `fn((x, mask))` on the host."""
+) -> Iterator[Chunk]:
+    """The rows with these `numbers` in chunks, with `fn((x, mask))` of each on the host.
+
+    They come in the source's order, and the `output` of each result is checked.
+    """
+    order = np.argsort(numbers)
     size = chunk_size(source.shapes, source.first.x) * devices.local_count
     size = devices.share(min(size, batches.bucket(len(numbers))))
     started = (
         (rows, fn(devices.shard(batches.pad((rows.x, rows.mask), size))))
-        for rows in source.chunks(numbers, size)
+        for rows in source.chunks(numbers[order], size)
     )
-    for rows, result in batches.one_ahead(started):
-        result = batches.take(jax.device_get(result), slice(len(rows.y)))
-        inputs.check_output(source.name, result.output, numbers[: len(rows.y)])
-        numbers = numbers[len(rows.y) :]
-        yield rows, result
+    for index, (rows, result) in enumerate(batches.one_ahead(started)):
+        places = order[index * size : (index + 1) * size]
+        result = batches.take(jax.device_get(result), slice(len(places)))
+        check_output(source.name, result.output, numbers[places])
+        yield Chunk(places, rows, result)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,37 +113,33 @@ class Encoder:
 
     def row_bytes(self, source: Source) -> tuple[int, int]:
         """The memory that one row takes in the cache, and in the views."""
-        x, y, mask = source.first
-        encoded = encode.eval_shape(source.shapes.layout, self.pooling, self.parts, x, mask)
-        return _bytes((_kept(encoded), y, mask)), _bytes(encoded.views)
+        cache, views = self._outline(source)
+        return _bytes(cache), _bytes(views)
 
     def sample(self, source: Source, numbers: np.ndarray, viewed: int) -> Sample:
         """The rows with these `numbers`, in that order, with views for the first `viewed`."""
-        layout, order = source.shapes.layout, np.argsort(numbers)
-        parts = self.devices.replicate(self.parts)
-        chunks = over(
-            lambda rows: run(layout, self.pooling, parts, *rows),
-            source,
-            numbers[order],
-            self.devices,
-        )
-        result, start = None, 0
+        layout, parts = source.shapes.layout, self.devices.replicate(self.parts)
+        cache, views = self._outline(source)
+        count = len(numbers)
+        sample = Sample(_empty(cache, count), _empty(views, min(viewed, count)), np.empty(count))
+        chunks = over(lambda x: run(layout, self.pooling, parts, *x), source, numbers, self.devices)
         hidden = None if self.progress else True
-        with tqdm(total=len(numbers), desc="model", unit="row", disable=hidden) as bar:
-            for rows, encoded in chunks:
-                places = order[start : (start := start + len(rows.y))]
-                cache, views = Cache(_kept(encoded), rows.y, rows.mask), encoded.views
-                if result is None:
-                    if layout.classification:
-                        inputs.check_logits(encoded.output)
-                    empty = _empty(cache, len(numbers)), _empty(views, min(viewed, len(numbers)))
-                    result = Sample(*empty, np.empty(len(numbers)))
-                _store(result.cache, places, cache)
-                _store(result.views, places[places < viewed], batches.take(views, places < viewed))
-                result.errors[places] = _errors(layout, encoded.output, rows)
+        with tqdm(total=count, desc="model", unit="row", disable=hidden) as bar:
+            for index, (places, rows, encoded) in enumerate(chunks):
+                if index == 0:
+                    layout.kind.check_output(encoded.output)
+                _store(sample.cache, places, Cache(_kept(encoded), rows.y, rows.mask))
+                in_view = places < viewed
+                _store(sample.views, places[in_view], batches.take(encoded.views, in_view))
+                sample.errors[places] = _errors(layout, encoded.output, rows)
                 bar.update(len(places))
-        assert result is not None
-        return result
+        return sample
+
+    def _outline(self, source: Source) -> tuple[Cache, Vectors]:
+        """The shapes and types of one row's cache and views."""
+        x, y, mask = source.first
+        encoded = encode.eval_shape(source.shapes.layout, self.pooling, self.parts, x, mask)
+        return Cache(_kept(encoded), y, mask), encoded.views
 
 
 def _kept(encoded: Encoded) -> Frozen:
@@ -151,7 +162,6 @@ def _store(target: Any, places: np.ndarray, values: Any) -> None:
 
 
 def _errors(layout: Layout, output: np.ndarray, rows: Rows) -> np.ndarray:
-    wrong = output.argmax(axis=-1) != rows.y if layout.classification else output - rows.y
-    counted = inputs.counted(rows.mask, wrong.shape).reshape(len(wrong), -1)
-    squared = np.square(wrong.reshape(counted.shape), dtype=np.float64)
+    counted = masks.counted(rows.mask, rows.y.shape).reshape(len(output), -1)
+    squared = np.square(layout.kind.errors(output, rows.y).reshape(counted.shape), dtype=np.float64)
     return (squared * counted).sum(axis=1) / np.maximum(counted.sum(axis=1), 1)

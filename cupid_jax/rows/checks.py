@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from cupid_jax.outputs.layout import Layout, Shape, target_mask
+from cupid_jax import masks
+from cupid_jax.outputs.layout import Layout
+from cupid_jax.outputs.protocol import Output, Shape
 from cupid_jax.pure import model
 from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import input_structure
@@ -28,6 +30,11 @@ class Shapes(NamedTuple):
     layout: Layout
     activation: Shape
     output: Shape
+
+    @property
+    def scores(self) -> Shape:
+        """The shape of `aleatoric`, `epistemic` and the checked targets."""
+        return self.layout.kind.score_shape(self.output)
 
 
 def check_parts(parts: Any) -> None:
@@ -72,18 +79,12 @@ def check_structure(parts: Split, x: Any) -> None:
         )
 
 
-def shapes_of(parts: Split, task: str, x: Any) -> Shapes:
+def shapes_of(parts: Split, kind: Output, x: Any) -> Shapes:
     """The shapes that the model gives for `x`, found without running it."""
     check_structure(parts, x)
     features = jax.eval_shape(Split.backbone, parts, batches.take(x, slice(1)))
     output = jax.eval_shape(model.run_head, parts, features).shape
-    if task == "classification" and (len(output) < 2 or output[-1] < 2):
-        raise ValueError(
-            "The model returns a single logit, and classification needs one for each class on the "
-            "last axis. For a logit z of shape (N, ..., 1), split a model that returns "
-            "jnp.concatenate([0 * z, z], axis=-1), whose softmax is the same sigmoid."
-        )
-    layout = Layout.of(task, features.activation.shape, output, parts.channel_axis)
+    layout = Layout.of(kind, features.activation.shape, output, parts.channel_axis)
     activation = jax.eval_shape(layout.channels_last, features.activation).shape
     rows = batches.count(x)
     return Shapes(layout, (rows, *activation[1:]), (rows, *output[1:]))
@@ -93,7 +94,7 @@ def check_mask(name: str, mask: Any, shapes: Shapes) -> np.ndarray | None:
     """A boolean mask of rows, of the scores' positions, or of the activation's tokens."""
     if mask is None:
         return None
-    mask, scores = checks.numeric(name, mask), shapes.layout.score_shape(shapes.output)
+    mask, scores = checks.numeric(name, mask), shapes.scores
     if (other := (mask != 0) & (mask != 1)).any():
         raise ValueError(f"{name} must be true or false, but row {checks.first_row(other)} is not.")
     allowed = [scores[:rank] for rank in range(1, len(scores) + 1)]
@@ -110,48 +111,19 @@ def check_mask(name: str, mask: Any, shapes: Shapes) -> np.ndarray | None:
     return mask.astype(bool)
 
 
-def counted(mask: Any, scores: Shape) -> np.ndarray:
-    """True, in the scores' shape, where a score counts."""
-    if (mask := target_mask(mask, scores)) is None:
-        return np.broadcast_to(True, scores)
-    return np.broadcast_to(mask.reshape(mask.shape + (1,) * (len(scores) - mask.ndim)), scores)
-
-
-def check_y(name: str, y: Any, mask: Any, shapes: Shapes, offset: int) -> np.ndarray:
+def check_y(name: str, y: np.ndarray, mask: Any, shapes: Shapes, offset: int) -> np.ndarray:
     """Labels or targets in the scores' shape. Masked ones may be anything, and become 0."""
-    y, scores = checks.array(name, y), shapes.layout.score_shape(shapes.output)
-    one_hot = shapes.layout.classification and y.shape == shapes.output
-    y = y if one_hot else checks.like(name, y, scores)
-    counts = counted(mask, scores)[..., None] if one_hot else counted(mask, scores)
-    y = checks.numeric(name, np.where(counts, y, 0), offset=offset)
-    if not shapes.layout.classification:
-        return y.astype(jax.dtypes.canonicalize_dtype(float))
-    classes = shapes.output[-1]
-    if one_hot:
-        bad = counts & (((y != 0) & (y != 1)) | (y.sum(axis=-1, keepdims=True) != 1))
-        fault = "is not one-hot. Pass whole class numbers."
-    else:
-        bad = (y < 0) | (y >= classes) | (y % 1 != 0)
-        fault = (
-            f"has the label {y[bad][:1].tolist()}, but the model's {classes} logits need whole "
-            f"labels from 0 to {classes - 1}. Renumber them, or leave positions out with mask=."
-        )
-    if bad.any():
-        raise ValueError(f"{name} in row {checks.first_row(bad) + offset} {fault}")
-    return (y.argmax(axis=-1) if one_hot else y).astype(np.int32)
+    counted = masks.counted(mask, shapes.scores)
+    return shapes.layout.kind.check_targets(name, y, counted, shapes.output, offset)
 
 
-def check_logits(output: np.ndarray) -> None:
-    """Refuse probabilities, whose softmax would be wrong without looking it."""
-    if output.min() >= 0 and np.allclose(output.sum(axis=-1), 1, atol=0.02):
-        raise ValueError(
-            "The model returns probabilities, and classification needs logits. Split it without "
-            "its softmax, or split `lambda x: jnp.log(model(x) + 1e-30)`."
-        )
-    if output.size >= 64 and output.min() >= 0 and output.max() <= 1:
+def warn_if_channels_lead(parts: Split, shapes: Shapes) -> None:
+    """A cut at the input has no convolution before it, from which to learn the layout."""
+    shape = shapes.activation
+    if parts.at == "input" and len(shape) == 4 and shape[1] != shape[2] == shape[3]:
         warn(
-            "All of the model's outputs lie between 0 and 1, yet they are read as logits. If it "
-            "ends in a sigmoid, split it without that."
+            f"Activations of shape {shape[1:]} look channels-first, but are read as (H, W, C). If "
+            "so, pass x.transpose(0, 2, 3, 1), and a head that takes that."
         )
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax.rows import checks as inputs
-from cupid_jax.rows.checks import Rows, Shapes
+from cupid_jax import masks
+from cupid_jax.outputs.protocol import Output
+from cupid_jax.rows.checks import Rows, Shapes, check_mask, check_x, check_y, shapes_of
 from cupid_jax.splitting import Split
 from uq_jax import checks, conformal
 from uq_jax.rows import batches, digests
@@ -41,7 +42,7 @@ class Source:
     """Arrays `x` and `y`, or with `y` None a loader of batches, checked and read by row number.
 
     Args:
-        parts, task: The model, whose shapes the rows must suit.
+        parts, kind: The model, whose shapes the rows must suit.
         arguments: `x`, `y` and `mask`, as `fit` takes them.
         prefix: What to put before their names in an error.
         columns: The names that a data frame's columns must have, if any.
@@ -63,12 +64,12 @@ class Source:
     def __init__(
         self,
         parts: Split,
-        task: str,
+        kind: Output,
         arguments: tuple[Any, ...],
         prefix: str = "",
         columns: tuple[str, ...] = (),
     ) -> None:
-        self._parts, self._task, self._prefix = parts, task, prefix
+        self._parts, self._kind, self._prefix = parts, kind, prefix
         self.name, self.columns = f"{prefix}x", columns
         self._known_shapes: dict[Any, Shapes] = {}
         self._row_shapes: Any = None
@@ -118,7 +119,7 @@ class Source:
         for rows in self._read():
             if not usable:
                 self.first = batches.take(rows, slice(1))
-            self.positions += int(inputs.counted(rows.mask, rows.y.shape).sum())
+            self.positions += int(masks.counted(rows.mask, rows.y.shape).sum())
             usable.append(_usable(rows))
             wanted = _LEADING_ROWS - sum(map(batches.count, leading))
             if wanted and usable[-1].any():
@@ -140,14 +141,14 @@ class Source:
     def _check(self, batch: tuple[Any, ...], offset: int) -> Rows:
         (x, y, mask), y_name = batch, f"{self._prefix}y"
         self.columns = checks.column_names(x, self.columns)
-        x, y = inputs.check_x(self.name, x, offset), checks.array(y_name, y)
+        x, y = check_x(self.name, x, offset), checks.array(y_name, y)
         leaves, structure = jax.tree.flatten(x)
         if (form := (structure, *((a.shape, a.dtype) for a in leaves))) not in self._known_shapes:
-            self._known_shapes[form] = inputs.shapes_of(self._parts, self._task, x)
+            self._known_shapes[form] = shapes_of(self._parts, self._kind, x)
         self.shapes = self._known_shapes[form]
         checks.same_rows(**{self.name: leaves[0], y_name: y})
-        mask = inputs.check_mask(f"{self._prefix}mask", mask, self.shapes)
-        rows = Rows(x, inputs.check_y(y_name, y, mask, self.shapes, offset), mask)
+        mask = check_mask(f"{self._prefix}mask", mask, self.shapes)
+        rows = Rows(x, check_y(y_name, y, mask, self.shapes, offset), mask)
         found = jax.tree.map(lambda leaf: str(leaf.shape[1:]), rows)
         self._row_shapes = self._row_shapes or found
         if found != self._row_shapes:
@@ -166,9 +167,9 @@ def _usable(rows: Rows) -> np.ndarray:
 
 
 def validation_source(
-    parts: Split, task: str, validation: Any, columns: tuple[str, ...]
+    parts: Split, kind: Output, validation: Any, columns: tuple[str, ...]
 ) -> Source | None:
     """The rows of a `validation=` argument."""
     if validation is None:
         return None
-    return Source(parts, task, FORM.arguments("validation", validation), "validation ", columns)
+    return Source(parts, kind, FORM.arguments("validation", validation), "validation ", columns)

@@ -1,17 +1,19 @@
-"""Writes a fit and its model as StableHLO programs, for `serving` to open."""
+"""Writes a fit and its model as StableHLO programs, for `served` to open."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax.fitted import Fitted
-from cupid_jax.rows import activations as encoding
-from cupid_jax.rows import checks as inputs
+from cupid_jax.answers import measuring
+from cupid_jax.rows import activations
+from cupid_jax.rows.checks import Shapes, check_x, shapes_of
 from cupid_jax.storage import names
-from cupid_jax.storage.served import FORMAT, RESULTS
+from cupid_jax.storage.record import Record
+from cupid_jax.storage.served import FORMAT
 from uq_jax.rows import batches
 from uq_jax.storage import folders
 from uq_jax.storage.formats import Contents, by_name
@@ -20,52 +22,60 @@ from uq_jax.warning import warn
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
 
-def export(fitted: Fitted, path: str | os.PathLike[str], *examples: Any) -> None:
+def export(path: str | os.PathLike[str], record: Record, examples: Sequence[Any]) -> None:
     """Write a program for the shape of each of `examples`, or else of the rows given to `fit`."""
     folders.refuse_foreign(path, FORMAT.name)
-    leaves, calibration = jax.tree.leaves(fitted), fitted._calibration
+    layout, leaves = record.params.layout, jax.tree.leaves(_arguments(record))
     # Random keys cannot be stored as arrays, so they alone stay in the program.
     weights = {str(i): leaf for i, leaf in enumerate(leaves) if not _is_key(leaf)}
     programs, signatures = [], []
-    for example in examples or (fitted._probe,):
-        x = inputs.check_x("example", example)
-        shapes = inputs.shapes_of(fitted.parts, fitted.task, x)
-        programs.append(_lower(fitted, weights, x, shapes))
+    for example in examples or (record.probe,):
+        x = check_x("example", example)
+        shapes = shapes_of(record.parts, layout.kind, x)
+        programs.append(_lower(record, weights, x, shapes))
         signatures.append(
             {
                 "activation": shapes.activation[1:],
                 "output": shapes.output[1:],
                 "layout": names.of_layout(shapes.layout),
-                "batch_size": encoding.chunk_size(shapes, x),
+                "batch_size": activations.chunk_size(shapes, x),
             }
         )
-    held = calibration and calibration.arrays()
-    blobs = [np.frombuffer(program.serialize(), np.uint8) for program in programs]
-    arrays = {"weights": weights, "programs": blobs}
     settings = {
         "jax": jax.__version__,
         "platforms": min((program.platforms for program in programs), key=len),
         "x64": jax.config.read("jax_enable_x64"),
-        "task": fitted.task,
-        "masked": fitted._pooling.masked,
-        "strata": calibration and calibration.scores.names,
-        "column_names": fitted._columns,
+        "task": layout.kind.task,
+        "masked": record.pooling.masked,
+        "strata": names.strata(record.calibration),
+        "column_names": record.columns,
         "programs": signatures,
     }
-    held = by_name(names.calibration(settings["strata"], fitted.params.layout), held)
-    FORMAT.save(path, Contents(folders.named_leaves(arrays) | held, settings))
+    blobs = [np.frombuffer(program.serialize(), np.uint8) for program in programs]
+    arrays = {
+        **folders.named_leaves({"weights": weights, "programs": blobs}),
+        **by_name(names.calibration(settings, layout), record.calibration),
+    }
+    FORMAT.save(path, Contents(arrays, settings))
 
 
-def _lower(fitted: Fitted, weights: Any, x: Any, shapes: inputs.Shapes) -> jax.export.Exported:
+def _arguments(record: Record) -> tuple[Any, ...]:
+    """What the programs take as arguments, so that they share one copy of it."""
+    return record.params, record.bank, record.parts
+
+
+def _lower(record: Record, weights: Any, x: Any, shapes: Shapes) -> jax.export.Exported:
     """The program from (weights, x by name, token mask or None) to results, for any row count."""
-    leaves, structure = jax.tree.flatten(fitted)
+    leaves, structure = jax.tree.flatten(_arguments(record))
 
     def one_row(weights: dict[str, jax.Array], named: Any, mask: Any) -> dict[str, Any]:
         held = [weights.get(str(i), leaf) for i, leaf in enumerate(leaves)]
-        whole = jax.tree.unflatten(structure, held)
+        params, bank, parts = jax.tree.unflatten(structure, held)
         named, mask = batches.take((named, mask), None)
-        result = whole.apply(folders.fill(x, named, "x"), mask=mask)
-        return batches.take({name.strip("_"): getattr(result, name) for name in RESULTS}, 0)
+        row = folders.fill(x, named, "x")
+        encoded = activations.encode(params.layout, record.pooling, parts, row, mask)
+        measures = batches.take(measuring.measure(params, bank, parts, encoded, mask), 0)
+        return names.of_measures(measures, params.layout)
 
     def outline(array: Any, shape: tuple[Any, ...]) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(shape, jnp.result_type(array))

@@ -1,6 +1,6 @@
 """Tells whether a model is the one that a saved plug-in was trained for."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,19 @@ from cupid_jax.pure import model
 from cupid_jax.splitting import Split
 
 _KEPT = 4096  # Values of the activation, and of the output.
+# The least and the most by which they may differ, as shares of their size. Another device or half
+# precision rounds them differently.
+_TOLERANCES = np.array([1e-4, 0.02])
+_WEIGHT_TOLERANCE = 1e-7
+_PROBE_QUANTILES = 0.1, 0.9
+
+
+class Fingerprint(NamedTuple):
+    """Some values of the activation and of the output, and the count and sum of the weights."""
+
+    activation: Any
+    output: Any
+    weights: Any
 
 
 def probe(rows: Any, rng: np.random.Generator) -> Any:
@@ -17,35 +30,42 @@ def probe(rows: Any, rng: np.random.Generator) -> Any:
 
     def made_up(leaf: np.ndarray) -> np.ndarray:
         axes = tuple(range(max(leaf.ndim - 1, 1)))
-        low, high = np.quantile(leaf.astype(np.float64), [0.1, 0.9], axis=axes)
+        low, high = np.quantile(leaf.astype(np.float64), _PROBE_QUANTILES, axis=axes)
         values = rng.uniform(low, high, (2, *leaf.shape[1:]))
         return (values.round() if leaf.dtype.kind in "biu" else values).astype(leaf.dtype)
 
     return jax.tree.map(made_up, rows)
 
 
-def take(parts: Split, rows: Any) -> dict[str, np.ndarray]:
-    """What the model makes of the probe's `rows`, and the count and sum of its weights."""
+def take(parts: Split, rows: Any) -> Fingerprint:
+    """What the model makes of the probe's `rows`."""
     with jax.default_matmul_precision("highest"):
         features = parts.backbone(rows)
-        arrays = {"activation": features.activation, "output": model.run_head(parts, features)}
-    flat = {name: np.asarray(array, np.float64).ravel() for name, array in arrays.items()}
-    found = {name: values[:: max(len(values) // _KEPT, 1)] for name, values in flat.items()}
+        output = model.run_head(parts, features)
     weights = [w for w in parts.weights if w.size > 1 and jnp.issubdtype(w.dtype, jnp.floating)]
     finite = (np.nan_to_num(np.asarray(w, np.float64), posinf=0, neginf=0) for w in weights)
-    total = sum(np.abs(array).sum() for array in finite)
-    return found | {"weights": np.array([sum(w.size for w in weights), total], np.float64)}
+    sums = sum(w.size for w in weights), sum(np.abs(array).sum() for array in finite)
+    return Fingerprint(_thinned(features.activation), _thinned(output), np.array(sums, np.float64))
 
 
-def difference(
-    saved: dict[str, np.ndarray], found: dict[str, np.ndarray], error: float
-) -> str | None:
+def difference(saved: Fingerprint, found: Fingerprint, error: float) -> str | None:
     """The first part that differs by more than rounding; or the output, by a typical `error`."""
-    for name, limit in (("activation", np.inf), ("output", error / 2)):
-        a, b = np.nan_to_num(saved[name]), np.nan_to_num(found[name])
-        size = np.abs(a).mean()
-        if a.shape != b.shape or np.abs(a - b).mean() > np.clip(limit, 1e-4 * size, 0.02 * size):
-            return name
+    if _differ(saved.activation, found.activation, np.inf):
+        return "activation"
+    if _differ(saved.output, found.output, error / 2):
+        return "output"
     # This finds a little further training. The same function may be written with other weights.
-    (count, total), (count_now, total_now) = saved["weights"], found["weights"]
-    return "weights" if count == count_now and abs(total - total_now) > 1e-7 * total else None
+    (count, total), (count_now, total_now) = saved.weights, found.weights
+    moved = abs(total - total_now) > _WEIGHT_TOLERANCE * total
+    return "weights" if count == count_now and moved else None
+
+
+def _thinned(array: jax.Array) -> np.ndarray:
+    values = np.asarray(array, np.float64).ravel()
+    return values[:: max(len(values) // _KEPT, 1)]
+
+
+def _differ(saved: np.ndarray, found: np.ndarray, limit: float) -> bool:
+    saved, found = np.nan_to_num(saved), np.nan_to_num(found)
+    tolerance = np.clip(limit, *np.abs(saved).mean() * _TOLERANCES)
+    return saved.shape != found.shape or np.abs(saved - found).mean() > tolerance

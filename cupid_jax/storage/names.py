@@ -5,33 +5,38 @@ Arrays are given as a twin of their pytree that has a name at each leaf.
 
 from typing import Any
 
-from cupid_jax.answers.calibration import Calibration
+from cupid_jax import outputs
+from cupid_jax.answers.calibration import Calibration, Mistakes
+from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import Risk
-from cupid_jax.novelty.bank import Bank, Space
+from cupid_jax.novelty.bank import Bank
+from cupid_jax.novelty.spaces import Space
 from cupid_jax.novelty.views import Pooling
 from cupid_jax.outputs.layout import Layout
 from cupid_jax.pure.scales import Scales
+from cupid_jax.storage.fingerprint import Fingerprint
 from cupid_jax.training.schedule import History
 from uq_jax.conformal import Scores
 
+SCALES = Scales(
+    centre="scales/centre",
+    spread="scales/spread",
+    output="scales/output",
+    error="scales/error",
+    temperature="scales/temperature",
+    floor="scales/floor",
+)
+HISTORY = History(
+    steps="history/steps", epistemic="history/epistemic", aleatoric="history/aleatoric"
+)
+FINGERPRINT = Fingerprint(
+    activation="fingerprint/activation", output="fingerprint/output", weights="fingerprint/weights"
+)
 
-def scales() -> Scales:
-    """The names of the plug-in's units."""
-    return Scales(
-        centre="scales/centre",
-        spread="scales/spread",
-        output="scales/output",
-        error="scales/error",
-        temperature="scales/temperature",
-        floor="scales/floor",
-    )
 
-
-def history() -> History:
-    """The names of the held-out losses."""
-    return History(
-        steps="history/steps", epistemic="history/epistemic", aleatoric="history/aleatoric"
-    )
+def probe(inputs: int) -> list[str]:
+    """The names of a probe for a model with so many arrays of input."""
+    return [f"probe/{index}" for index in range(inputs)]
 
 
 def bank(views: int) -> Bank:
@@ -52,18 +57,21 @@ def bank(views: int) -> Bank:
     )
 
 
-def calibration(strata: Any, layout: Layout) -> dict[str, Any] | None:
-    """The names of a calibration. `strata` are its strata's, or None if there is no calibration."""
-    if strata is None:
+def strata(calibration: Calibration | None) -> tuple[str | None, ...] | None:
+    """The setting `strata`: their names, or None if there is no calibration."""
+    return None if calibration is None else calibration.scores.names
+
+
+def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
+    """The names of the calibration of a save with these `settings`."""
+    if settings["strata"] is None:
         return None
     scores = Scores(
-        values="calibration/scores/values", codes="calibration/scores/codes", names=tuple(strata)
+        values="calibration/scores/values",
+        codes="calibration/scores/codes",
+        names=tuple(settings["strata"]),
     )
-    if not layout.classification:
-        return Calibration(novelties="calibration/novelties", scores=scores).arrays()
-    return Calibration(
-        novelties="calibration/novelties",
-        scores=scores,
+    mistakes = Mistakes(
         classes="calibration/classes",
         risk=Risk(
             weights="calibration/risk/weights",
@@ -72,13 +80,18 @@ def calibration(strata: Any, layout: Layout) -> dict[str, Any] | None:
         ),
         risks="calibration/risks",
         wrong="calibration/wrong",
-    ).arrays()
+    )
+    return Calibration(
+        novelties="calibration/novelties",
+        scores=scores,
+        mistakes=mistakes if "risk" in layout.kind.offers else None,
+    )
 
 
 def of_layout(layout: Layout) -> dict[str, Any]:
     """`layout` as settings."""
     return {
-        "classification": layout.classification,
+        "classification": layout.kind.task == "classification",
         "per_position": layout.per_position,
         "channels_first": layout.channels_first,
         "output_channels_first": layout.output_channels_first,
@@ -88,7 +101,7 @@ def of_layout(layout: Layout) -> dict[str, Any]:
 def to_layout(settings: dict[str, Any]) -> Layout:
     """The inverse of `of_layout`."""
     return Layout(
-        classification=settings["classification"],
+        kind=outputs.of("classification" if settings["classification"] else "regression"),
         per_position=settings["per_position"],
         channels_first=settings["channels_first"],
         output_channels_first=settings["output_channels_first"],
@@ -104,3 +117,27 @@ def to_pooling(settings: dict[str, Any]) -> Pooling:
     """The inverse of `of_pooling`."""
     grids = tuple(tuple(grid) for grid in settings["grids"])
     return Pooling(leaves=tuple(settings["leaves"]), grids=grids, masked=settings["masked"])
+
+
+def of_measures(measures: Measures, layout: Layout) -> dict[str, Any]:
+    """`measures` as an exported program returns them."""
+    return {
+        "prediction": measures.prediction,
+        "aleatoric": measures.aleatoric,
+        "epistemic": measures.epistemic,
+        "novelty": measures.novelty,
+        "logits": layout.kind.logits(measures.output),
+        "doubt": measures.doubt,
+    }
+
+
+def to_measures(results: dict[str, Any]) -> Measures:
+    """The inverse of `of_measures`."""
+    return Measures(
+        output=results["prediction"] if results["logits"] is None else results["logits"],
+        prediction=results["prediction"],
+        aleatoric=results["aleatoric"],
+        epistemic=results["epistemic"],
+        novelty=results["novelty"],
+        doubt=results["doubt"],
+    )

@@ -7,12 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cupid_jax import masks
 from cupid_jax.answers import uncertainty
-from cupid_jax.answers.calibration import Calibration
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.novelty.views import Pooling
-from cupid_jax.outputs.layout import token_mask
-from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.checks import Shapes, check_mask, check_output, check_x
 from cupid_jax.storage import names
 from uq_jax import checks
 from uq_jax.rows import batches
@@ -20,8 +19,6 @@ from uq_jax.storage import folders
 from uq_jax.storage.formats import Format, from_names
 
 FORMAT = Format("cupid-export")
-# The fields of `Uncertainty` that a program returns, there without the underscores.
-RESULTS = ("prediction", "aleatoric", "epistemic", "novelty", "_logits", "_doubt")
 
 
 class _Program:
@@ -41,9 +38,9 @@ class _Program:
         )
         self.call.lower(self.weights, *row).compile()
 
-    def shapes(self, rows: int) -> inputs.Shapes:
+    def shapes(self, rows: int) -> Shapes:
         activation, output = ((rows, *self.signature[name]) for name in ("activation", "output"))
-        return inputs.Shapes(names.to_layout(self.signature["layout"]), activation, output)
+        return Shapes(names.to_layout(self.signature["layout"]), activation, output)
 
 
 class Exported:
@@ -61,36 +58,34 @@ class Exported:
         self._platforms, self._columns = settings["platforms"], tuple(settings["column_names"])
         self._weights = jax.device_put(folders.fill(programs[0].weights, arrays, "weights"))
         self._pooling = Pooling((), (), settings["masked"])
-        layout = programs[0].shapes(1).layout
-        held = from_names(names.calibration(settings["strata"], layout), arrays)
-        self._calibration = held and Calibration(**held)
+        self._layout = programs[0].shapes(1).layout
+        self._calibration = from_names(names.calibration(settings, self._layout), arrays)
 
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
         """As `Fitted.predict`, for any number of rows of a shape that was exported."""
         checks.column_names(x, self._columns)
-        named = folders.named_leaves(inputs.check_x("x", x), "x")
+        named = folders.named_leaves(check_x("x", x), "x")
         program = self._program_for(named)
         named = {name: _cast(name, array, program.x[name].dtype) for name, array in named.items()}
         shapes = program.shapes(batches.count(named))
-        mask = inputs.check_mask("mask", mask, shapes)
+        mask = check_mask("mask", mask, shapes)
         self._pooling.check_mask(mask, shapes.activation, "predict(x, mask=)")
-        tokens = token_mask(mask, shapes.activation)
+        tokens = masks.of_tokens(mask, shapes.activation)
         if tokens is None and program.mask is not None:
-            tokens = np.ones(shapes.activation[:2], bool)  # type: ignore[assignment]
+            tokens = np.ones(shapes.activation[:2], bool)
         size = program.signature["batch_size"] if batch_size is None else batch_size
         size = checks.positive_int("batch_size", size)
         with jax.enable_x64(self._x64):
             found = batches.map_rows(
                 lambda rows: program.call(self._weights, *rows), (named, tokens), size
             )
-        output = found["logits" if self.task == "classification" else "prediction"]
-        inputs.check_output("x", output, np.arange(len(output)))
-        fields = {name: found[name.strip("_")] for name in RESULTS}
-        return Uncertainty(**fields, _calibration=self._calibration)
+        measures = names.to_measures(found)
+        check_output("x", measures.output, np.arange(len(measures.output)))
+        return uncertainty.of(self._layout.kind, measures, self._calibration)
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:
         """As `Fitted.threshold`."""
-        return uncertainty.threshold(self._calibration, self.task, max_error, confidence)
+        return uncertainty.threshold(self._layout.kind, self._calibration, max_error, confidence)
 
     def __repr__(self) -> str:
         return (

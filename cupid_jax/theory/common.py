@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from cupid_jax.fitted import Fitted
 from cupid_jax.pure import model
 from cupid_jax.pure.model import Params
-from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.checks import check_x
 from cupid_jax.splitting import Features, Split
 from uq_jax import checks
 
@@ -18,7 +18,7 @@ def rows_of(fitted: Fitted, x: Any) -> Any:
     """`x`, checked."""
     if not isinstance(fitted, Fitted):
         raise TypeError(f"fitted must be what cupid.fit returns, not {type(fitted).__name__}.")
-    return inputs.check_x("x", x)
+    return check_x("x", x)
 
 
 def deviations(params: Params, parts: Split, features: Features) -> jax.Array:

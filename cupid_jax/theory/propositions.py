@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from cupid_jax import losses
+from cupid_jax import losses, masks
 from cupid_jax.fitted import Fitted
+from cupid_jax.outputs.protocol import Output
 from cupid_jax.pure import model
-from cupid_jax.rows import checks as inputs
+from cupid_jax.rows.checks import check_parts, check_x
 from cupid_jax.splitting import Features, Split
 from cupid_jax.theory import common
 from uq_jax.rows import batches
@@ -55,10 +56,10 @@ def largest_deviation(parts: Split, x: Any, *, tolerance: float, radius: float) 
     Both norms are Euclidean. The paper has no `radius`, but without one there is no longest step
     when the head has a null space. The step is found by local search, so a longer one may exist.
     """
-    inputs.check_parts(parts)
+    check_parts(parts)
     if not (0 < tolerance < np.inf and 0 < radius < np.inf):
         raise ValueError(f"tolerance and radius must be positive, not {tolerance} and {radius}.")
-    features = parts.backbone(inputs.check_x("x", x))
+    features = parts.backbone(check_x("x", x))
     return np.asarray(_search(parts, features, tolerance, radius))
 
 
@@ -109,8 +110,7 @@ def proposition_2(fitted: Fitted, x: Any, *, deviation: Any = None) -> Gradients
     """Measure the gradients that Eq. 33 says vanish. `deviation` replaces the plug-in's own."""
     x = common.rows_of(fitted, x)
     _, deviation = common.probe(fitted, x, deviation)
-    classification = fitted.task == "classification"
-    return jax.device_get(_gradients(classification, fitted.parts, x, deviation))
+    return jax.device_get(_gradients(fitted.params.layout.kind, fitted.parts, x, deviation))
 
 
 def _rank_one(matrix: np.ndarray, m: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -123,21 +123,22 @@ def _equation_28(matrix: np.ndarray, m: np.ndarray, step: np.ndarray) -> np.ndar
 
 
 @jax.jit(static_argnums=0)
-def _gradients(classification: bool, parts: Split, x: Any, deviation: jax.Array) -> Gradients:
+def _gradients(kind: Output, parts: Split, x: Any, deviation: jax.Array) -> Gradients:
     def at(row: Any, step: jax.Array) -> Gradients:
         def outputs(parts: Split) -> jax.Array:
             features = parts.backbone(jax.tree.map(lambda leaf: leaf[None], row))
             output = common.head(parts, features)(features.activation + step[None])
-            if not classification:
+            if (logits := kind.logits(output)) is None:
                 return output.mean()[None]
-            doubt = -jnp.expm1(losses.log_softmax(output).max(axis=-1))
-            return jnp.stack([output.max(axis=-1).mean(), doubt.mean()])
+            doubt = -jnp.expm1(losses.log_softmax(logits).max(axis=-1))
+            return jnp.stack([logits.max(axis=-1).mean(), doubt.mean()])
 
         def size(index: int) -> jax.Array:
             gradient = jax.grad(lambda parts: outputs(parts)[index], allow_int=True)(parts)
             return optax.tree.norm([g for g in gradient.weights if g.dtype != jax.dtypes.float0])
 
-        rest = (size(1), outputs(parts)[1]) if classification else (None, None)
+        values = outputs(parts)
+        rest = (size(1), values[1]) if len(values) > 1 else (None, None)
         return Gradients(size(0), *rest)  # type: ignore[arg-type]
 
     steps = jnp.stack([jnp.zeros_like(deviation), deviation], axis=1)
@@ -150,7 +151,7 @@ def _search(parts: Split, features: Features, tolerance: float, radius: float) -
     output = model.run_head(parts, features)
 
     def with_length(direction: jax.Array, length: Any) -> jax.Array:
-        return direction * losses.spread(length / common.norm(direction, 2), direction.shape)
+        return direction * masks.spread(length / common.norm(direction, 2), direction.shape)
 
     def moved(step: jax.Array) -> jax.Array:
         return jnp.square(head(m + step) - output).reshape(len(m), -1).sum(axis=1)

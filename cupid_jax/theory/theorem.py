@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax import losses
+from cupid_jax import masks
 from cupid_jax.fitted import Fitted
 from cupid_jax.pure import model
 from cupid_jax.pure.model import Params
-from cupid_jax.rows import activations as encoding
-from cupid_jax.rows import checks as inputs
+from cupid_jax.rows import activations
+from cupid_jax.rows.checks import shapes_of
 from cupid_jax.splitting import Features, Split
 from cupid_jax.theory import common
 from uq_jax import checks
@@ -55,7 +55,7 @@ class Remainder(NamedTuple):
 def decompose(fitted: Fitted, x: Any) -> Decomposition:
     """Split each epistemic score into the head's sensitivity and the plug-in's deviation."""
     x = common.rows_of(fitted, x)
-    size = encoding.chunk_size(inputs.shapes_of(fitted.parts, fitted.task, x), x)
+    size = activations.chunk_size(shapes_of(fitted.parts, fitted.params.layout.kind, x), x)
     return batches.map_rows(partial(_decompose, fitted.params, fitted.parts), x, size)
 
 
@@ -72,9 +72,11 @@ def remainder(
     """
     features, deviation = common.probe(fitted, x, deviation)
     checks.choice("softmax", softmax, (None, True, False))
-    softmax = fitted.task == "classification" if softmax is None else softmax
+    endings = {None: fitted.params.layout.kind.prediction, True: jax.nn.softmax, False: None}
     steps = 2.0 ** -np.arange(0, 12, 0.5)
-    measured = [_remainder(softmax, fitted.parts, features, deviation, step) for step in steps]
+    measured = [
+        _remainder(endings[softmax], fitted.parts, features, deviation, step) for step in steps
+    ]
     left, rounding = (np.array(values) for values in zip(*measured, strict=True))
     # Each row's slope is read at the smallest steps that rounding has not yet swamped.
     slopes = []
@@ -95,17 +97,11 @@ def _decompose(params: Params, parts: Split, x: Any) -> Decomposition:
 
     def first_order(step: jax.Array) -> jax.Array:
         change = common.push(head, features.activation, step)
-        if not params.layout.classification:
-            return jnp.abs(change)
-        logits, change = (z / params.scales.temperature for z in (result.output, change))
-        # The softmax's own derivative, p (dz - p . dz), about the top class so that it is exact.
-        change -= jnp.take_along_axis(change, logits.argmax(axis=-1, keepdims=True), axis=-1)
-        p = jnp.exp(losses.log_softmax(logits))
-        return jnp.abs(p * (change - (p * change).sum(axis=-1, keepdims=True))).sum(axis=-1)
+        return params.layout.kind.linear_distance(result.output, change, params.scales.units)
 
     linear = jax.vmap(first_order, in_axes=1)(deviations).mean(axis=0)
     deviation = common.norm(deviations) / deviations.shape[1]
-    sensitivity = linear / jnp.maximum(losses.spread(deviation, linear.shape), 1e-30)
+    sensitivity = linear / jnp.maximum(masks.spread(deviation, linear.shape), 1e-30)
     epistemic = model.scores(params, result).epistemic
     return Decomposition(epistemic, linear, sensitivity, deviation)  # type: ignore[arg-type]
 
@@ -113,11 +109,11 @@ def _decompose(params: Params, parts: Split, x: Any) -> Decomposition:
 @jax.jit(static_argnums=0)
 @jax.default_matmul_precision("highest")
 def _remainder(
-    softmax: bool, parts: Split, features: Features, deviation: jax.Array, step: float
+    ending: Any, parts: Split, features: Features, deviation: jax.Array, step: float
 ) -> tuple[jax.Array, jax.Array]:
-    """(N,) the remainder, and what rounding alone could make it."""
+    """(N,) the remainder of the head and its `ending`, and what rounding alone could make it."""
     head, m = common.head(parts, features), features.activation
-    fn = (lambda m: jax.nn.softmax(head(m))) if softmax else head
+    fn = head if ending is None else lambda m: ending(head(m))
     left = fn(m + step * deviation) - fn(m) - step * common.push(fn, m, deviation)
     # Outputs near zero are differences of larger numbers, and carry their rounding.
     size = common.norm(fn(m)) + common.norm(fn(m + deviation))

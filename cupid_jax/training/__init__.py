@@ -1,5 +1,6 @@
 """The training that `fit` does around `train_step`.
 
-`schedule` decides the learning rate and when to stop, `batches` which rows each step gets, and
-`loop` takes the steps. `resuming` tells whether a checkpoint is this fit's.
+`data` is the checked rows, and `schedule` decides the learning rate and when to stop. `batches`
+caches the activations and gives each step its rows, and `loop` takes the steps. `resuming` tells
+whether a checkpoint is this fit's.
 """

@@ -2,107 +2,164 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from cupid_jax.novelty import bank
+from cupid_jax.novelty.views import Vectors
 from cupid_jax.rows.activations import Cache, Encoder, Sample
-from cupid_jax.rows.sources import Source, hold_back
+from cupid_jax.rows.sources import hold_back
+from cupid_jax.training.data import Data
 from cupid_jax.training.schedule import Schedule
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
 from uq_jax.warning import warn
 
-_HELD_SHARE, _MAX_HELD = 0.15, 2048
-_VIEW_BYTES, _SCALE_BYTES = 2**28, 2**25
-_PASSES = 4  # The most times that the backbone reads each row, but for the paper's preset.
+_HELD_SHARE, _MAX_HELD = 0.15, 2048  # More rows would not steady the held-out loss any further.
+_HELD_CACHE_PARTS = 4  # They take at most one of so many parts of the cache.
+_VIEW_BYTES = 2**28  # For the views from which the bank is built.
+# The scales are measured in one call, on as many rows as fit in these bytes, within these counts.
+_SCALE_BYTES, _SCALE_ROWS = 2**25, (8, 4096)
+# Rows count as memorised if unseen ones err this many times as much, and by this many standard
+# errors more. Errors are capped at this quantile, since one wild row is no evidence.
+_MEMORISED_RATIO, _MEMORISED_DOUBT, _CAP_QUANTILE = 2.5, 3, 0.99
+
+
+class Budget(NamedTuple):
+    """The arguments of `fit` that bound its memory."""
+
+    bank_size: int
+    cache_bytes: int
 
 
 class Feed:
     """The rows of this process, after one pass of the backbone over as many as the cache holds.
 
     Attributes:
-        known, unseen: Training rows in random order, and rows that are never trained on.
+        devices: Where its batches go.
         rows: The number of training rows in all processes.
     """
 
     def __init__(
         self,
         encoder: Encoder,
-        source: Source,
-        validation: Source | None,
-        groups: np.ndarray | None,
+        data: Data,
+        budget: Budget,
+        batch_size: int,
         devices: Devices,
         rng: np.random.Generator,
-        *,
-        batch_size: int,
-        bank_size: int,
-        cache_bytes: int,
     ) -> None:
-        self._encoder, self._source, self._devices = encoder, source, devices
-        self._row_bytes, viewed = encoder.row_bytes(source)
-        capacity = max(cache_bytes // self._row_bytes, 2 * batch_size)
-        room = max(min(_MAX_HELD, capacity // 4, _VIEW_BYTES // viewed) // devices.processes, 1)
-        if validation is None:
-            train, held = hold_back(source.usable, groups, _HELD_SHARE, room, rng)
-        else:
-            train, held = rng.permutation(source.usable), rng.permutation(validation.usable)[:room]
-        self._train, self._seed = train, int(rng.integers(2**63))
-        self._capacity = min(capacity - len(held), len(train))
-        self.rows = int(sum(devices.gather(len(train))))
-        if self._capacity < len(train):
+        self._encoder, self._data, self.devices = encoder, data, devices
+        self._row_bytes, view_bytes = encoder.row_bytes(data.source)
+        capacity = max(budget.cache_bytes // self._row_bytes, 2 * devices.share(batch_size))
+        most_views = _VIEW_BYTES // view_bytes
+        room = min(_MAX_HELD, capacity // _HELD_CACHE_PARTS, most_views) // devices.processes
+        self._train, held = _part(data, max(room, 1), rng)
+        self._seed = int(rng.integers(2**63))
+        self._capacity = min(capacity - len(held), len(self._train))
+        self.rows = int(sum(devices.gather(len(self._train))))
+        if self._capacity < len(self._train):
             warn(
-                f"The cache has room for the activations of {self._capacity:,} of {len(train):,} "
-                "rows, so the backbone will run again on other rows during training. To hold them "
-                f"all, pass cache_bytes={(len(train) + len(held)) * self._row_bytes:_}."
+                f"The cache has room for the activations of {self._capacity:,} of "
+                f"{len(self._train):,} rows, so the backbone will run again on other rows during "
+                "training. To hold them all, pass "
+                f"cache_bytes={(len(self._train) + len(held)) * self._row_bytes:_}."
             )
-        views = max(min(max(bank_size, 4096), _VIEW_BYTES // viewed), 1)
-        views, first = math.ceil(views * len(train) / self.rows), train[: self._capacity]
-        if validation is None:  # In one pass, or a loader's shuffle could put a row on both sides.
-            both = encoder.sample(source, np.r_[held, first], len(held) + views)
-            self.known: Sample = batches.take(both, slice(len(held), None))
-            self.unseen: Sample = jax.tree.map(np.copy, batches.take(both, slice(len(held))))
-        else:
-            self.known = encoder.sample(source, first, views)
-            self.unseen = encoder.sample(validation, held, len(held))
+        views = max(min(max(budget.bank_size, bank.AXIS_ROWS), most_views), 1)
+        own_views = math.ceil(views * len(self._train) / self.rows)
+        self._known, self._unseen = self._first_pass(held, own_views)
+        if data.validation is not None:
+            _warn_if_memorised(self._known.errors, self._unseen.errors)
 
     def leading(self) -> Cache:
         """Enough training rows to measure the scales on, the same in every process."""
-        rows = min(max(_SCALE_BYTES // self._row_bytes, 8), 4096) // self._devices.processes
-        return self._devices.join(batches.take(self.known.cache, slice(max(rows, 1))))
+        rows = np.clip(_SCALE_BYTES // self._row_bytes, *_SCALE_ROWS) // self.devices.processes
+        return self.devices.join(batches.take(self._known.cache, slice(max(rows, 1))))
+
+    def bank_rows(self) -> tuple[Vectors, Vectors, np.ndarray]:
+        """The training and the held-out views of all processes, and the bank's labels."""
+        known, labels = self.devices.join(self._labelled_views(self._known))
+        held, held_labels = self.devices.join(self._labelled_views(self._unseen))
+        if self.devices.processes > 1:
+            order = np.random.default_rng(0).permutation(len(labels))
+            known, labels = batches.take((known, labels), order)
+        # Validation rows stay out of the bank, since users may go on to calibrate on them.
+        return known, held, np.r_[labels, held_labels] if self._data.validation is None else labels
 
     def held(self, size: int, most: int) -> list[Cache]:
         """Up to `most` batches of `size` held-out rows, as many in every process."""
-        rows = len(self.unseen.errors)
-        count = min(math.ceil(max(self._devices.gather(rows)) / size), most)
+        rows = len(self._unseen.errors)
+        count = min(math.ceil(max(self.devices.gather(rows)) / size), most)
         numbers = np.resize(np.arange(rows), (count, size))
-        return [batches.take(self.unseen.cache, chosen) for chosen in numbers]
+        return [batches.take(self._unseen.cache, chosen) for chosen in numbers]
 
     def minibatches(self, schedule: Schedule, size: int, start: int) -> Iterator[Cache]:
         """The batches of `size` rows from step `start` on, each decided by its step alone.
 
         If the rows overflow the cache or are augmented afresh, it is filled again at intervals.
         """
-        cache, filled = self.known.cache, 0
-        del self.known  # Or two caches would be in memory at once.
-        a_pass = math.ceil(self._capacity / size)
-        a_fill = (
-            a_pass if self._source.reader.varies or self._capacity < len(self._train) else 2**62
-        )
-        if not schedule.paper:
-            fills = _PASSES * math.ceil(len(self._train) / self._capacity)
-            a_fill = max(a_fill, math.ceil(schedule.steps / fills))
+        cache, filled = self._known.cache, 0
+        del self._known  # Or two caches would be in memory at once.
+        steps_a_pass = math.ceil(self._capacity / size)
+        steps_a_fill = self._steps_a_fill(schedule, steps_a_pass)
         for step in itertools.count(start):
-            fill, within = divmod(step, a_fill)
+            fill, within = divmod(step, steps_a_fill)
             if fill != filled:
                 del cache
                 rows = np.random.default_rng([self._seed, fill]).permutation(self._train)
-                cache = self._encoder.sample(self._source, rows[: self._capacity], 0).cache
+                cache = self._encoder.sample(self._data.source, rows[: self._capacity], 0).cache
                 filled = fill
-            turn, batch = divmod(within, a_pass)
+            turn, batch = divmod(within, steps_a_pass)
             if batch == 0 or step == start:
                 order = np.random.default_rng([self._seed, fill, turn + 1])
                 # The last batch is filled up from the first, so that every batch has one shape.
-                numbers = np.resize(order.permutation(self._capacity), (a_pass, size))
+                numbers = np.resize(order.permutation(self._capacity), (steps_a_pass, size))
             yield batches.take(cache, numbers[batch])
+
+    def _first_pass(self, held: np.ndarray, views: int) -> tuple[Sample, Sample]:
+        """Training rows in random order, with so many `views`; and the rows never trained on."""
+        source, validation = self._data.source, self._data.validation
+        first = self._train[: self._capacity]
+        if validation is not None:
+            known = self._encoder.sample(source, first, views)
+            return known, self._encoder.sample(validation, held, len(held))
+        # In one pass, or a loader's shuffle could put a row on both sides.
+        both = self._encoder.sample(source, np.r_[held, first], len(held) + views)
+        unseen = jax.tree.map(np.copy, batches.take(both, slice(len(held))))
+        return batches.take(both, slice(len(held), None)), unseen
+
+    def _steps_a_fill(self, schedule: Schedule, steps_a_pass: int) -> int:
+        if self._capacity == len(self._train) and not self._data.source.reader.varies:
+            return sys.maxsize
+        fills = schedule.preset.backbone_passes * math.ceil(len(self._train) / self._capacity)
+        return max(steps_a_pass, math.ceil(schedule.steps / fills))
+
+    def _labelled_views(self, sample: Sample) -> tuple[Vectors, np.ndarray]:
+        """With each row's class, or 0 unless a row has just one."""
+        rows, y = len(sample.views[0]), sample.cache.y
+        has_class = "label_set" in self._data.source.shapes.layout.kind.offers and y.ndim == 1
+        return sample.views, y[:rows] if has_class else np.zeros(rows, np.int32)
+
+
+def _part(data: Data, room: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the training rows, and of up to `room` held-out ones, in random order."""
+    if data.validation is None:
+        return hold_back(data.source.usable, data.groups, _HELD_SHARE, room, rng)
+    return rng.permutation(data.source.usable), rng.permutation(data.validation.usable)[:room]
+
+
+def _warn_if_memorised(known: np.ndarray, unseen: np.ndarray) -> None:
+    cap = np.quantile(np.r_[unseen, known], _CAP_QUANTILE) or np.inf
+    known, unseen = np.minimum(known, cap), np.minimum(unseen, cap)
+    doubt = _MEMORISED_DOUBT * np.sqrt(unseen.var() / len(unseen) + known.var() / len(known))
+    if unseen.mean() > max(_MEMORISED_RATIO * known.mean(), known.mean() + doubt):
+        warn(
+            f"The model's residuals on the training rows are too small: its mean error is "
+            f"{known.mean():.3g} there and {unseen.mean():.3g} on the validation rows. It seems to "
+            "have memorised them, so `aleatoric` will be too low. Fit on held-out rows that the "
+            "model was not trained on, and `calibrate` on others."
+        )

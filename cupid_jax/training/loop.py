@@ -6,28 +6,46 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from tqdm.auto import tqdm
 
 from cupid_jax.plugins import standard
-from cupid_jax.pure import step as training
+from cupid_jax.pure import presets, step
 from cupid_jax.pure.model import Info, Params
-from cupid_jax.pure.step import State
+from cupid_jax.pure.step import Options, State
 from cupid_jax.rows.activations import Cache
 from cupid_jax.splitting import Split
 from cupid_jax.training.batches import Feed
-from cupid_jax.training.schedule import INTERVAL, History, Progress, Schedule
-from uq_jax.hardware.compiling import quick_jit
+from cupid_jax.training.schedule import History, Progress, Schedule
+from uq_jax.hardware.compiling import once_jit, quick_jit
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
 from uq_jax.storage import folders
 from uq_jax.storage.resuming import Checkpoint
 from uq_jax.warning import warn
 
-_ROUND_BYTES = 2**28
+_ROUND_STEPS, _ROUND_BYTES = 25, 2**28  # The most in one call to the device.
 _STANDARD = (standard.DensePlugin, standard.ConvPlugin, standard.TokenPlugin)
 
 Moving = tuple[Any, Any]  # The weights and the optimizer's state, whose buffers are reused.
+
+
+def start(key: jax.Array, parts: Split, feed: Feed, options: Options) -> State:
+    """`cupid.init` on the first of the training rows."""
+    sample = feed.leading()
+    # One program is quicker, but a user's objects may not be hashable, and signs need values.
+    ours = options.plugin is None and options.extra_loss is None
+    whole = ours and not presets.of(options.preset).reads_signs
+    share = len(sample.y) / feed.rows
+    state = (_quick_start if whole else step.start)(key, parts, sample, options, share)
+    held = jax.tree.leaves(state.opt_state)
+    if any(jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key) for leaf in held):
+        raise TypeError(
+            "fit cannot train with an optimizer that holds a random key. Pass another, or use "
+            "cupid.init and cupid.train_step."
+        )
+    return state
 
 
 def train(
@@ -35,32 +53,22 @@ def train(
     parts: Split,
     feed: Feed,
     schedule: Schedule,
-    devices: Devices,
     checkpoint: Checkpoint,
     saved: Mapping[str, np.ndarray],
-    *,
-    anneal: bool,
     progress: bool,
 ) -> tuple[Params, History]:
     """Train from `state`, or from what was `saved`, to the best plug-in on held-out rows."""
-    size = devices.share(schedule.settings.batch_size)
+    devices = feed.devices
+    size = devices.share(schedule.batch_size)
     held = feed.held(size, schedule.settings.held_batches)
     length = _round_length(held[0], devices)
+    held = [devices.shard(batch) for batch in held]
     # Our uncertainty branch overfits long before the reconstruction is learned, and shares no
     # weights with it, so each keeps its own best.
     apart = isinstance(state.params.plugin, _STANDARD) and state.extra_loss is None
-    params, moving = state.params, _on_host((state.params.weights, state.opt_state))
-    done = schedule.start(moving[0])
-    if saved:
-        found = folders.fill({"scales": params.scales, "state": moving, "progress": done}, saved)
-        params, moving, done = (
-            params.replace(scales=found["scales"]),
-            found["state"],
-            found["progress"],
-        )
+    params, moving, done = _resumed(state, schedule, saved)
     fixed = _with(dataclasses.replace(state, params=params), (None, None))
     fixed, parts, moving = devices.replicate((fixed, parts, _on_host(moving)))
-    held = [devices.shard(batch) for batch in held]
 
     def look(done: Progress) -> Progress:
         losses = [_evaluate(_with(fixed, moving), parts, *batch) for batch in held]
@@ -79,9 +87,10 @@ def train(
         done = done if saved else look(done)
         upcoming = next(rounds) if done.step < done.last else None
         while upcoming is not None and done.step < done.last:
-            rates = schedule.rates(done, length) if anneal else np.ones(length)
-            before, count = done.step, int(min(upcoming[1], done.last - done.step))
-            moving = _advance(devices, moving, fixed, parts, upcoming[0], rates.astype("f"), count)
+            (stacked, available), before = upcoming, done.step
+            rates = schedule.rates(done, length).astype(np.float32)
+            count = int(min(available, done.last - done.step))
+            moving = _advance(devices, moving, fixed, parts, stacked, rates, count)
             done = done._replace(step=before + count)
             # The next batches are gathered and sent while the device works on these.
             upcoming = next(rounds) if done.step < done.last else None
@@ -98,22 +107,34 @@ def train(
     return jax.device_put(params.replace(weights=weights)), done.history
 
 
+def _resumed(
+    state: State, schedule: Schedule, saved: Mapping[str, np.ndarray]
+) -> tuple[Params, Moving, Progress]:
+    """Where training starts: at `state`, or at the last checkpoint."""
+    moving = _on_host((state.params.weights, state.opt_state))
+    kept = {"scales": state.params.scales, "state": moving, "progress": schedule.start(moving[0])}
+    kept = folders.fill(kept, saved) if saved else kept
+    return state.params.replace(scales=kept["scales"]), kept["state"], kept["progress"]
+
+
 def _round_length(batch: Cache, devices: Devices) -> int:
     """The most steps in one call. On a CPU, convolutions inside a loop are several times slower."""
     if devices.platform == "cpu" and batch.frozen.features.activation.ndim > 2:
         return 1
-    return int(np.clip(_ROUND_BYTES // sum(a.nbytes for a in jax.tree.leaves(batch)), 1, INTERVAL))
+    return int(
+        np.clip(_ROUND_BYTES // sum(a.nbytes for a in jax.tree.leaves(batch)), 1, _ROUND_STEPS)
+    )
 
 
 def _rounds(
-    stream: Iterator[Cache], step: int, length: int, stops: tuple[int, ...], devices: Devices
+    stream: Iterator[Cache], taken: int, length: int, stops: tuple[int, ...], devices: Devices
 ) -> Iterator[tuple[Cache, int]]:
     """`length` batches on the devices, and how many of them come before a multiple of a stop."""
     while True:
-        count = min(length, *(stop - step % stop for stop in stops))
+        count = min(length, *(stop - taken % stop for stop in stops))
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *itertools.islice(stream, count))
         yield devices.shard(batches.pad(stacked, length), axis=1), count
-        step += count
+        taken += count
 
 
 def _steps(
@@ -125,16 +146,17 @@ def _steps(
     rates: Any,
     count: Any,
 ) -> Moving:
-    def step(index: Any, moving: Moving) -> Moving:
+    def one(index: Any, moving: Moving) -> Moving:
         batch, rate = batches.take((stacked, rates), index)
-        state, _ = training.train_step(_with(fixed, moving), parts, *batch, rate=rate)
+        state, _ = step.train_step(_with(fixed, moving), parts, *batch, rate=rate)
         return devices.whole((state.params.weights, state.opt_state))
 
-    return step(0, moving) if len(rates) == 1 else jax.lax.fori_loop(0, count, step, moving)
+    return one(0, moving) if len(rates) == 1 else jax.lax.fori_loop(0, count, one, moving)
 
 
 _advance = quick_jit(_steps, static_argnums=0, donate_argnums=1)
-_evaluate = quick_jit(training.evaluate)
+_evaluate = quick_jit(step.evaluate)
+_quick_start = once_jit(step.start, static_argnums=3)
 
 
 def _with(state: State, moving: Moving) -> State:
@@ -147,13 +169,13 @@ def _on_host(tree: Any) -> Any:
     return jax.tree.map(np.array, tree)
 
 
-def _diverged(step: int) -> None:
-    if step <= INTERVAL:
+def _diverged(steps: int) -> None:
+    if steps <= _ROUND_STEPS:
         raise FloatingPointError(
-            f"The loss is NaN or infinite after {step} steps. Check any plugin or extra_loss that "
+            f"The loss is NaN or infinite after {steps} steps. Check any plugin or extra_loss that "
             "you passed, or lower the optimizer's learning rate."
         )
     warn(
-        f"The loss became NaN or infinite by step {step}, so training stopped with the best "
+        f"The loss became NaN or infinite by step {steps}, so training stopped with the best "
         "plug-in before that. Lower the optimizer's learning rate."
     )

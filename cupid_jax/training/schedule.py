@@ -6,23 +6,22 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cupid_jax.pure.presets import Settings
+from cupid_jax.pure.presets import Preset, Settings
 
-INTERVAL = 25  # Steps between two looks at the held-out rows.
-_WARM_UP, _PATIENCE = 20, 300  # Steps.
-_ANNEALED_SHARE = 0.4
+_LONGEST_INTERVAL = 1000  # Steps between two looks at the held-out rows, however long an epoch is.
+_CLEAR_FALL = 0.01  # A loss that falls by a smaller share than this has stalled.
 
 
 class History(NamedTuple):
     """The losses on held-back rows, after each of `steps` steps."""
 
-    steps: np.ndarray
-    epistemic: np.ndarray
-    aleatoric: np.ndarray
+    steps: Any
+    epistemic: Any
+    aleatoric: Any
 
 
 class Best(NamedTuple):
-    """The `weights` with the least held-out `loss`, whose last clear fall was at `step`."""
+    """The `weights` with the least held-out `loss`. It last fell clearly at `step`, to `mark`."""
 
     weights: Any
     loss: Any = math.inf
@@ -31,7 +30,11 @@ class Best(NamedTuple):
 
     def offered(self, loss: float, weights: Any, step: int) -> Self:
         best = self._replace(loss=loss, weights=weights) if loss < self.loss else self
-        return best._replace(step=step, mark=loss) if loss + 0.01 * abs(loss) < self.mark else best
+        return (
+            best._replace(step=step, mark=loss)
+            if loss + _CLEAR_FALL * abs(loss) < self.mark
+            else best
+        )
 
 
 class Progress(NamedTuple):
@@ -55,20 +58,25 @@ class Progress(NamedTuple):
 class Schedule:
     """For `rows` rows: a constant rate until the losses stall or most steps are spent, then a fall.
 
-    The `paper`'s has no such fall, and looks at the held-out rows once an epoch.
+    A user's own optimizer sets its own rate, so only the default one is `annealed`.
     """
 
+    preset: Preset
     settings: Settings
     rows: int
-    paper: bool
+    annealed: bool
+
+    @property
+    def batch_size(self) -> int:
+        return min(self.settings.batch_size, self.rows)
 
     @property
     def epoch(self) -> int:
-        return math.ceil(self.rows / self.settings.batch_size)
+        return math.ceil(self.rows / self.batch_size)
 
     @property
     def interval(self) -> int:
-        return min(self.epoch, 1000) if self.paper else INTERVAL
+        return self.preset.look_every or min(self.epoch, _LONGEST_INTERVAL)
 
     @property
     def steps(self) -> int:
@@ -77,17 +85,18 @@ class Schedule:
         return math.ceil(min(wanted, self.settings.max_steps))
 
     def start(self, weights: Any) -> Progress:
-        fall = self.steps if self.paper else round((1 - _ANNEALED_SHARE) * self.steps)
+        fall = round((1 - self.preset.annealed_share) * self.steps)
         history = History(np.zeros(0, int), np.zeros(0, np.float32), np.zeros(0, np.float32))
         return Progress(0, fall, self.steps, Best(weights), Best(weights), history)
 
     def rates(self, progress: Progress, count: int) -> np.ndarray:
         """The share of the optimizer's step to take, at each of the next `count` steps."""
+        if not self.annealed:
+            return np.ones(count)
         steps = progress.step + np.arange(count)
-        if self.paper:
-            return self.settings.decay ** (steps // self.epoch)
+        rising = (steps + 1) / self.preset.warm_up
         falling = (progress.last - steps) / max(progress.last - progress.fall, 1)
-        return np.minimum((steps + 1) / _WARM_UP, falling).clip(0, 1)
+        return np.minimum(rising, falling).clip(0, 1) * self.settings.decay ** (steps // self.epoch)
 
     def looked(self, progress: Progress, weights: Any, rest: float, info: Any) -> Progress:
         """`progress` after `weights` gave the held-out losses `info`, and `rest` among them."""
@@ -97,8 +106,8 @@ class Schedule:
             noise=progress.noise.offered(float(info.aleatoric), weights, step),
             history=History(*map(np.append, progress.history, line)),
         )
-        patience = 10 * self.interval if self.paper else _PATIENCE
+        patience = self.preset.patience * self.interval
         if step >= progress.fall or step - max(progress.rest.step, progress.noise.step) < patience:
             return progress
-        last = step if self.paper else round(step / (1 - _ANNEALED_SHARE))
+        last = round(step / (1 - self.preset.annealed_share))
         return progress._replace(fall=step, last=last)

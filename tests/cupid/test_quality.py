@@ -1,11 +1,18 @@
 """With the defaults, the scores are right where the truth is known."""
 
+import jax
 import numpy as np
 import pytest
 from problems import curve, curve_fit, curve_parts, digit_fit, digit_parts, digits
 from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
+
+
+def untrained(parts, x, y, x_new):
+    """The control: the scores of a plug-in that has taken no step."""
+    params = cupid.init(jax.random.key(0), parts, x, y, task="classification").params
+    return jax.jit(cupid.apply)(params, parts, x_new)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -53,6 +60,10 @@ def test_errors_and_other_images_are_found():
     wrong = u.prediction.argmax(axis=1) != y
     for score in (u.aleatoric, u.epistemic, u.risk):
         assert roc_auc_score(wrong, score) > 0.85
+    # The softmax alone could pass that. Training is what keeps the output of right answers steady.
+    before = untrained(digit_parts(), *digits()[0], x)
+    assert roc_auc_score(wrong, before.epistemic) < 0.5
+    assert np.median(u.epistemic[~wrong]) < 0.01 * np.median(before.epistemic[~wrong])
     assert abs(u.risk.mean() - wrong.mean()) < 0.04
     assert 0.02 < np.mean(u.novelty_p_value < 0.05) < 0.08
     other = digit_fit().predict(x.transpose(0, 2, 1, 3))
@@ -79,8 +90,12 @@ def test_spoiled_labels_raise_aleatoric_and_missing_rows_raise_epistemic():
     spoiled = np.where(y < 2, np.random.default_rng(0).integers(10, size=len(y)), y)
     u = cupid.fit(digit_parts(), x, spoiled, task="classification").predict(x_test)
     assert roc_auc_score(y_test < 2, u.aleatoric) > 0.8
+    before = untrained(digit_parts(), x, spoiled, x_test)
+    assert roc_auc_score(y_test < 2, before.aleatoric) < 0.65
     thinned = cupid.fit(digit_parts(), x[y >= 2], y[y >= 2], task="classification").predict(x_test)
     assert roc_auc_score(y_test < 2, thinned.epistemic / u.epistemic) > 0.75
+    thinned_before = untrained(digit_parts(), x[y >= 2], y[y >= 2], x_test)
+    print(roc_auc_score(y_test < 2, thinned_before.epistemic / before.epistemic))
 
 
 def test_the_report_stands_beside_the_plain_baseline():

@@ -46,7 +46,7 @@ def _hashed(rows: Any) -> np.ndarray:
     padding = np.zeros((len(flat[0]), -sum(part.shape[1] for part in parts) % 8), np.uint8)
     words = np.hstack([*parts, padding]).view(np.uint64)
     # Each word gets an odd multiplier of its own, so that moving a value changes the hash.
-    odd = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64) | 1
+    odd: Any = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64) | 1
     return _stirred(_stirred(_stirred(words) * odd).sum(axis=1) * odd[0])
 
 

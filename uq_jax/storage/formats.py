@@ -57,8 +57,9 @@ class Format:
 
 def by_name(names: Any, value: Any) -> dict[str, Any]:
     """The arrays of the pytree `value`. `names` is its twin, with a stored name at each leaf."""
-    leaves, structure = jax.tree.flatten(names)
-    return dict(zip(leaves, structure.flatten_up_to(value), strict=True))
+    arrays: dict[str, Any] = {}
+    jax.tree.map(arrays.__setitem__, names, value)
+    return arrays
 
 
 def from_names(names: Any, arrays: Mapping[str, Any]) -> Any:

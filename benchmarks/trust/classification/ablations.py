@@ -10,9 +10,9 @@ from scipy.special import logsumexp
 import cupid_jax as cupid
 from benchmarks.trust.classification.problems import Problem
 from cupid_jax.answers import risk
-from cupid_jax.novelty import bank as novelty
+from cupid_jax.novelty import bank, units
 from cupid_jax.pure import model
-from cupid_jax.rows import activations as encoding
+from cupid_jax.rows import activations
 from uq_jax.rows import batches
 
 
@@ -22,7 +22,7 @@ def scores(fitted: cupid.Fitted, problem: Problem, x: np.ndarray) -> dict[str, n
     pieces = batches.map_rows(lambda x: _pieces(fitted, x), np.concatenate([held, x]), 256)
     distances, doubt, logits, aleatoric, deviation = pieces
     calibration = slice(len(held))
-    centre, spread = novelty.usual(np.log(deviation[calibration]))
+    centre, spread = units.usual(np.log(deviation[calibration]))
     deviation = (np.log(deviation) - centre) / spread
     novelties, every = logsumexp(distances, axis=1), np.c_[distances, deviation]
     distances = np.delete(distances, 1, axis=1) if fitted._pooling.images else distances
@@ -52,8 +52,10 @@ def scores(fitted: cupid.Fitted, problem: Problem, x: np.ndarray) -> dict[str, n
 @jax.jit
 def _pieces(fitted: cupid.Fitted, x: jax.Array) -> tuple[Any, ...]:
     params = fitted.params
-    features, views, logits = encoding.encode(params.layout, fitted._pooling, fitted.parts, x, None)
+    features, views, logits = activations.encode(
+        params.layout, fitted._pooling, fitted.parts, x, None
+    )
     result = model.forward(params, fitted.parts, features)
     moved = jnp.abs(result.reconstruction.mean(axis=1) - result.activation) / params.scales.spread
-    distances, doubt = novelty.standard_distances(fitted._bank, views, logits.argmax(axis=1))
+    distances, doubt = bank.standard_distances(fitted._bank, views, logits.argmax(axis=1))
     return distances, doubt, logits, model.scores(params, result).aleatoric, moved.mean(axis=1)

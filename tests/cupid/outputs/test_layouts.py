@@ -11,7 +11,7 @@ from problems import assert_same, digit_model, digits
 from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
-from cupid_jax import plugins
+from cupid_jax import outputs, plugins
 from cupid_jax.outputs.layout import Layout
 
 KEY = jax.random.key(0)
@@ -59,7 +59,8 @@ def test_a_plugin_learns_at_an_inner_cut_of_every_kind_of_model(name):
     ],
 )
 def test_outputs_are_a_map_only_if_they_line_up(task, activation, output, axis, per_position):
-    assert Layout.of(task, (1, *activation), (1, *output), axis).per_position == per_position
+    layout = Layout.of(outputs.of(task), (1, *activation), (1, *output), axis)
+    assert layout.per_position == per_position
 
 
 class Upscaler(nn.Module):

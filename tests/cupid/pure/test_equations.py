@@ -1,5 +1,6 @@
 """The equations against independent forms, and the pure layer under JAX's transformations."""
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,8 +13,9 @@ from scipy import special, stats
 
 import cupid_jax as cupid
 from cupid_jax import losses
-from cupid_jax.answers import risk
+from cupid_jax.outputs.classes import log_odds_against
 from cupid_jax.plugins.standard import to_positions
+from uq_jax import UncertaintyWarning
 
 RNG = np.random.default_rng(0)
 KEY = jax.random.key(0)
@@ -54,7 +56,7 @@ def test_softmax_quantities_keep_their_precision_at_large_gaps(scale):
     rest = np.stack([np.delete(p, k, axis=1).sum(axis=1) for k in range(3)], axis=1)
     single = z.astype(np.float32)
     np.testing.assert_allclose(losses.label_variance(single), (p * rest).sum(axis=1), rtol=1e-4)
-    np.testing.assert_allclose(risk.log_odds_against(single), np.log(rest / p), rtol=1e-4)
+    np.testing.assert_allclose(log_odds_against(single), np.log(rest / p), rtol=1e-4)
     distance = losses.softmax_distance(single, other.astype(np.float32))
     np.testing.assert_allclose(distance, np.abs(p - q).sum(axis=1), rtol=5e-3)
 
@@ -79,6 +81,50 @@ def test_the_papers_loss_and_scores_are_equations_9_to_16():
     distance = np.abs(special.softmax(moved, axis=1) - special.softmax(z, axis=1)).sum(axis=1)
     np.testing.assert_allclose(scores.epistemic, distance, rtol=1e-3, atol=1e-6)
     np.testing.assert_allclose(scores.aleatoric, np.exp(0.5), rtol=1e-3)
+
+
+def test_the_default_loss_for_classes_in_closed_form():
+    model, x = linear(3)
+    y, parts = RNG.integers(3, size=len(x)), cupid.split(model, x[:2])
+    params = cupid.init(KEY, parts, x, y, task="classification", plugin=Shift()).params
+    m, z = np.tanh(x), np.asarray(model(x), float)
+    change = 0.1 * np.sqrt(m.var(axis=0) + 0.1 * m.var(axis=0).mean()) @ parts.weights[0]
+    size = np.abs(z - z.mean(axis=1, keepdims=True)).mean()
+    p = special.softmax(z, axis=1)
+    brier = ((p - np.eye(3)[y]) ** 2).sum(axis=1)
+    variance = (p * (1 - p)).sum(axis=1) + (0.1 * brier.mean() + 1e-4) * np.exp(0.5)
+    epistemic = np.abs(change - change.mean()).mean() / size + 0.1
+    expected = epistemic + np.mean(variance - brier * np.log(variance)) / 2
+    assert cupid.loss(params, parts, x, y) == pytest.approx(expected, rel=1e-4)
+    np.testing.assert_allclose(cupid.apply(params, parts, x).aleatoric, variance, rtol=1e-3)
+
+
+def test_the_default_loss_for_values_in_closed_form():
+    model, x = linear(1)
+    m, output = np.tanh(x), np.asarray(model(x), float)
+    error = 0.3 * np.resize([1, -2, 1.5], (200, 1))
+    parts, y = cupid.split(model, x[:2]), output + error
+    params = cupid.init(KEY, parts, x, y, task="regression", plugin=Shift()).params
+    change = 0.1 * np.sqrt(m.var(axis=0) + 0.1 * m.var(axis=0).mean()) @ parts.weights[0]
+    floor = 1 / (1 + 5**1.5)
+    variance = floor + (1 - floor) * np.exp(0.5)  # In units of the mean squared error.
+    expected = np.abs(change[0]) / output.std() + 0.1 + (1 / variance + np.log(variance)) / 2
+    assert cupid.loss(params, parts, x, y) == pytest.approx(expected, rel=1e-4)
+    found = cupid.apply(params, parts, x).aleatoric
+    np.testing.assert_allclose(found, variance * np.mean(error**2), rtol=1e-3)
+
+
+def test_the_pure_layer_trains_the_same_model_as_fit():
+    model, x = linear(1)
+    parts, y = cupid.split(model, x[:2]), np.asarray(model(x)) + RNG.normal(size=(200, 1))
+    options = {"task": "regression", "plugin": Shift(), "optimizer": optax.sgd(1e-3)}
+    steps = {"batch_size": 200, "max_steps": 25}
+    fitted = cupid.fit(parts, x, y, validation=(x, y), **steps, **options)
+    state = cupid.init(KEY, parts, x, y, **options)
+    for _ in range(25):
+        state, _ = cupid.train_step(state, parts, x, y)
+    assert state.params.weights["shift"][0] < 0.08
+    chex.assert_trees_all_close(state.params, fitted.params, rtol=1e-3, atol=1e-6)
 
 
 def test_the_pure_layer_trains_under_jit_vmap_and_scan():
@@ -162,3 +208,17 @@ def test_a_loss_that_is_not_finite_is_reported():
             plugin=Shift(),
             extra_loss=lambda forward, y: jnp.log(-jnp.abs(y)),
         )
+
+
+def test_a_loss_that_diverges_later_keeps_the_best_plugin_before_that():
+    model, x = linear(1)
+    parts, options = cupid.split(model, x[:2]), {"task": "regression", "plugin": Shift()}
+
+    def edge(forward, y):  # The shift falls by a thousandth a step, and passes this after fifty.
+        return 0 * jnp.log(jnp.mean(forward.reconstruction - forward.activation[:, None]) - 0.03)
+
+    with pytest.warns(UncertaintyWarning, match="NaN or infinite by step"):
+        fitted = cupid.fit(
+            parts, x, x[:, 0], optimizer=optax.adam(1e-3), extra_loss=edge, **options
+        )
+    assert len(fitted.history.steps) > 1 and np.isfinite(fitted.predict(x).epistemic).all()

@@ -18,6 +18,7 @@ from problems import (
 from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
+from cupid_jax import outputs
 from cupid_jax.rows import sources
 
 
@@ -87,6 +88,19 @@ def test_a_model_that_does_not_return_logits(ending, message):
     parts = cupid.split(lambda x: ending(model(x)), x[:2])
     with pytest.raises(ValueError, match=message):
         cupid.fit(parts, x, np.zeros(200), task="classification")
+
+
+def test_outputs_that_look_like_sigmoids_get_a_warning():
+    with pytest.warns(UserWarning, match="between 0 and 1.*sigmoid"):
+        outputs.of("classification").check_output(np.random.default_rng(0).random((40, 5)))
+
+
+def test_images_that_look_channels_first_get_a_warning(monkeypatch):
+    monkeypatch.delattr(cupid.training.loop, "start")
+    x = np.ones((8, 3, 5, 5), np.float32)
+    parts = cupid.split(lambda x: x.mean(axis=(2, 3)), x, "input")
+    with pytest.warns(UserWarning, match="look channels-first"), pytest.raises(AttributeError):
+        cupid.fit(parts, x, x[:, :, 0, 0], task="regression")
 
 
 def test_a_row_on_which_the_model_itself_fails_is_named():
@@ -219,7 +233,7 @@ def test_calibration_rows_with_no_errors_and_a_missing_class():
     u = digit_fit().calibrate(x[kept], y[kept]).predict(test)
     assert ((u.risk > 0) & (u.risk <= 1)).all() and len(np.unique(u.risk)) > 700
     assert u.label_set(0.9).shape == (len(test), 10) and u.label_set(0.9).any(axis=1).all()
-    with pytest.warns(UserWarning, match="stratum '9'"):
+    with pytest.warns(UserWarning, match="class 9"):
         assert u.label_set(0.9, by_class=True)[:, 9].all()
 
 

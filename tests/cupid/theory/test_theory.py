@@ -10,6 +10,7 @@ from problems import curve, curve_fit, digit_fit, digits
 
 import cupid_jax as cupid
 from cupid_jax import theory
+from cupid_jax.pure import model
 
 RNG = np.random.default_rng(0)
 WEIGHT = jnp.asarray(RNG.normal(size=(4, 4)), jnp.float32)
@@ -30,7 +31,7 @@ def sine_with_gradient(factor):
 def test_the_decomposition_matches_a_full_jacobian():
     fitted, x = digit_fit(), digits()[2][0][:20]
     result = theory.decompose(fitted, x)
-    forward = cupid.model.forward(fitted.params, fitted.parts, x)
+    forward = model.forward(fitted.params, fitted.parts, x)
     steps = forward.reconstruction - forward.activation[:, None]
     temperature = fitted.params.scales.temperature
     head = lambda m: jax.nn.softmax(fitted.parts.head(cupid.Features(m[None]))[0] / temperature)

@@ -1,0 +1,139 @@
+"""Classification: the output's last axis holds a logit for each class."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cupid_jax import losses, masks
+from cupid_jax.outputs.protocol import Shape, Units
+from uq_jax import checks
+from uq_jax.warning import warn
+
+# Logits are softened until the two leading classes are at most this far apart on average. They are
+# never sharpened: Eq. 13 would find a timid model's errors better, but no longer follow the data.
+_LARGEST_GAP = 10.0
+# The plug-in's variance starts at this share of the mean Brier error, since the model's own
+# probabilities explain most of that; and at a little more, for a model that never errs.
+_UNEXPLAINED_SHARE, _LEAST_VARIANCE = 0.1, 1e-4
+_SUM_TOLERANCE = 0.02  # Probabilities in bfloat16 add up to 1 only this closely.
+_TELLING_VALUES = 64  # So many logits do not all lie between 0 and 1 by chance.
+
+
+@dataclasses.dataclass(frozen=True)
+class Classes:
+    """One class for each set of logits. `Output` says what each method is for."""
+
+    task = "classification"
+    offers = ("risk", "label_set", "threshold")
+
+    def score_shape(self, output: Shape) -> Shape:
+        if len(output) < 2 or output[-1] < 2:
+            raise ValueError(
+                "The model returns a single logit, and classification needs one for each class on "
+                "the last axis. For a logit z of shape (N, ..., 1), split a model that returns "
+                "jnp.concatenate([0 * z, z], axis=-1), whose softmax is the same sigmoid."
+            )
+        return output[:-1]
+
+    def check_output(self, output: np.ndarray) -> None:
+        # The softmax of probabilities would be wrong without looking it.
+        if output.min() >= 0 and np.allclose(output.sum(axis=-1), 1, atol=_SUM_TOLERANCE):
+            raise ValueError(
+                "The model returns probabilities, and classification needs logits. Split it "
+                "without its softmax, or split `lambda x: jnp.log(model(x) + 1e-30)`."
+            )
+        if output.size >= _TELLING_VALUES and output.min() >= 0 and output.max() <= 1:
+            warn(
+                "All of the model's outputs lie between 0 and 1, yet they are read as logits. If "
+                "it ends in a sigmoid, split it without that."
+            )
+
+    def prediction(self, output: jax.Array) -> jax.Array:
+        return jax.nn.softmax(output)
+
+    def logits(self, output: Any) -> Any:
+        return output
+
+    def check_targets(
+        self, name: str, y: np.ndarray, counted: np.ndarray, output: Shape, offset: int
+    ) -> np.ndarray:
+        one_hot, classes = y.shape == output, output[-1]
+        counted = counted[..., None] if one_hot else counted
+        y = y if one_hot else checks.like(name, y, counted.shape)
+        y = checks.numeric(name, np.where(counted, y, 0), offset=offset)
+        if one_hot:
+            bad = counted & (((y != 0) & (y != 1)) | (y.sum(axis=-1, keepdims=True) != 1))
+            fault = "is not one-hot. Pass whole class numbers."
+        else:
+            bad = (y < 0) | (y >= classes) | (y % 1 != 0)
+            fault = (
+                f"has the label {y[bad][:1].tolist()}, but the model's {classes} logits need whole "
+                f"labels from 0 to {classes - 1}. Renumber them, or leave positions out with mask=."
+            )
+        if bad.any():
+            raise ValueError(f"{name} in row {checks.first_row(bad) + offset} {fault}")
+        return (y.argmax(axis=-1) if one_hot else y).astype(np.int32)
+
+    def errors(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return output.argmax(axis=-1) != y
+
+    def nonconformity(self, output: np.ndarray, y: np.ndarray, aleatoric: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(log_odds_against(output), y[..., None], axis=-1)[..., 0]
+
+    def units(self, output: jax.Array, y: jax.Array, counted: jax.Array, axes: Shape) -> Units:
+        size = masks.mean(jnp.abs(output - output.mean(axis=-1, keepdims=True)), counted)
+        leading, _ = jax.lax.top_k(output, 2)
+        gap = masks.mean(leading[..., 0] - leading[..., 1], counted)
+        brier = masks.mean(losses.brier_error(output, y), counted)
+        return Units(
+            change=masks.deviation(size**2),
+            error=masks.deviation(_UNEXPLAINED_SHARE * brier + _LEAST_VARIANCE),
+            temperature=jnp.maximum(gap / _LARGEST_GAP, 1),
+            floor=jnp.zeros(()),
+        )
+
+    def variance_floor(self, targets: Any) -> Any:
+        return 0.0
+
+    def change(self, output: jax.Array, perturbed: jax.Array) -> jax.Array:
+        change = perturbed - output
+        return change - change.mean(axis=-1, keepdims=True)  # A shift of all logits alters nothing.
+
+    def distance(self, output: jax.Array, perturbed: jax.Array, units: Units) -> jax.Array:
+        return losses.softmax_distance(output / units.temperature, perturbed / units.temperature)
+
+    def linear_distance(self, output: jax.Array, change: jax.Array, units: Units) -> jax.Array:
+        logits, change = output / units.temperature, change / units.temperature
+        # The softmax's own derivative, p (dz - p . dz), about the top class so that it is exact.
+        change -= jnp.take_along_axis(change, logits.argmax(axis=-1, keepdims=True), axis=-1)
+        p = jnp.exp(losses.log_softmax(logits))
+        return jnp.abs(p * (change - (p * change).sum(axis=-1, keepdims=True))).sum(axis=-1)
+
+    def squared_error(self, output: jax.Array, y: jax.Array) -> jax.Array:
+        return losses.brier_error(output, y)
+
+    def log_aleatoric(self, output: jax.Array, log_variance: jax.Array, units: Units) -> jax.Array:
+        # The plug-in learns only the noise that the model's own probabilities do not admit to.
+        admitted = losses.label_variance(output / units.temperature)
+        return jnp.log(admitted + jnp.exp(log_variance))
+
+    def aleatoric_loss(
+        self, output: jax.Array, y: jax.Array, log_aleatoric: jax.Array, units: Units
+    ) -> jax.Array:
+        return losses.weighted_aleatoric_loss(losses.brier_error(output, y), log_aleatoric)
+
+
+def log_odds_against(logits: Any) -> Any:
+    """log((1 - p) / p) of every class, which stays exact where p rounds to 0 or 1."""
+    xp = logits.__array_namespace__()
+    classes = xp.broadcast_to(xp.arange(logits.shape[-1]), logits.shape)
+    top = classes == logits.argmax(axis=-1, keepdims=True)
+    first, others = logits.max(axis=-1, keepdims=True), xp.where(top, -xp.inf, logits)
+    second = others.max(axis=-1, keepdims=True)
+    rest = second + xp.log(xp.exp(others - second).sum(axis=-1, keepdims=True))
+    shares = xp.exp(others - first)
+    but_one = xp.log1p(xp.maximum(shares.sum(axis=-1, keepdims=True) - shares, 0))
+    return xp.where(top, rest, first + but_one) - logits

@@ -1,0 +1,83 @@
+"""Regression: every entry of the output predicts a real number."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cupid_jax import losses, masks
+from cupid_jax.outputs.protocol import Shape, Units
+from uq_jax import checks
+
+_WILD = 200  # A squared error counts for at most this many typical ones in the unit of error.
+_ROUNDING = 1e-14  # The least squared error, in the output's own variance: that of float32.
+_LARGEST_ERROR = 1e12  # In units of error. Its square, times a precision, still fits a float32.
+# With this many targets the least variance is half of the typical one. It then falls as a power.
+_FLOOR_TARGETS, _FLOOR_POWER = 40, 1.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Values:
+    """A target for each entry of the output. `Output` says what each method is for."""
+
+    task = "regression"
+    offers = ("interval",)
+
+    def score_shape(self, output: Shape) -> Shape:
+        return output
+
+    def check_output(self, output: np.ndarray) -> None:
+        """Any finite number will do."""
+
+    def prediction(self, output: jax.Array) -> jax.Array:
+        return output
+
+    def logits(self, output: Any) -> None:
+        return None
+
+    def check_targets(
+        self, name: str, y: np.ndarray, counted: np.ndarray, output: Shape, offset: int
+    ) -> np.ndarray:
+        y = checks.numeric(name, np.where(counted, checks.like(name, y, output), 0), offset=offset)
+        return y.astype(jax.dtypes.canonicalize_dtype(float))
+
+    def errors(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.abs(y - output)
+
+    def nonconformity(self, output: np.ndarray, y: np.ndarray, aleatoric: np.ndarray) -> np.ndarray:
+        return np.abs(y - output) / np.sqrt(aleatoric)
+
+    def units(self, output: jax.Array, y: jax.Array, counted: jax.Array, axes: Shape) -> Units:
+        centre = masks.mean(output, counted, axes)
+        size = masks.deviation(masks.mean((output - centre) ** 2, counted, axes))
+        squared = ((y - output) / size) ** 2
+        squared = jnp.minimum(squared, _WILD * masks.typical(squared, counted, axes))
+        error = size * jnp.sqrt(masks.mean(squared, counted, axes) + _ROUNDING)
+        return Units(change=size, error=error, temperature=jnp.ones(()), floor=jnp.zeros(()))
+
+    def variance_floor(self, targets: Any) -> Any:
+        # A few targets cannot prove that anywhere is much quieter than the rest.
+        return 1 / (1 + (targets / _FLOOR_TARGETS) ** _FLOOR_POWER)
+
+    def change(self, output: jax.Array, perturbed: jax.Array) -> jax.Array:
+        return perturbed - output
+
+    def distance(self, output: jax.Array, perturbed: jax.Array, units: Units) -> jax.Array:
+        return jnp.abs(perturbed - output)
+
+    def linear_distance(self, output: jax.Array, change: jax.Array, units: Units) -> jax.Array:
+        return jnp.abs(change)
+
+    def squared_error(self, output: jax.Array, y: jax.Array) -> jax.Array:
+        return (y - output) ** 2
+
+    def log_aleatoric(self, output: jax.Array, log_variance: jax.Array, units: Units) -> jax.Array:
+        return log_variance
+
+    def aleatoric_loss(
+        self, output: jax.Array, y: jax.Array, log_aleatoric: jax.Array, units: Units
+    ) -> jax.Array:
+        squared = jnp.clip((y - output) / units.error, -_LARGEST_ERROR, _LARGEST_ERROR) ** 2
+        return losses.robust_aleatoric_loss(squared, log_aleatoric - 2 * jnp.log(units.error))
