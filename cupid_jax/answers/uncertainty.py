@@ -13,7 +13,7 @@ from cupid_jax.answers.measuring import Measures
 from cupid_jax.outputs.classes import log_odds_against
 from cupid_jax.outputs.protocol import Output
 from uq_jax import checks, conformal
-from uq_jax.carrying import Carried
+from uq_jax.carrying import Carried, carried
 from uq_jax.warning import warn
 
 
@@ -113,7 +113,7 @@ def of(kind: Output, measures: Measures, calibration: Calibration | None) -> Unc
         novelty=measures.novelty,
         _logits=kind.logits(measures.output),
         _doubt=measures.doubt,
-        _calibration=None if calibration is None else Carried.of(calibration),
+        _calibration=None if calibration is None else carried(calibration),
         _kind=kind,
     )
 

@@ -2,14 +2,14 @@ import jax
 import numpy as np
 import pytest
 
-from uq_jax.carrying import Carried
+from uq_jax.carrying import carried
 
 HELD = {"scores": np.arange(5, dtype="f"), "offset": np.float32(2)}
 X = np.arange(8, dtype="f")
 
 
 def result(held, x):
-    return 2 * x, Carried.of(held)
+    return 2 * x, carried(held)
 
 
 def sliced(rows):
@@ -20,7 +20,7 @@ def sliced(rows):
     "function",
     [
         sliced(slice(3, 5)),
-        lambda held, x: jax.tree.map(lambda leaf: leaf[3:5], jax.jit(result)(held, x)),
+        lambda held, x: jax.tree.map(lambda leaf: leaf[:5], jax.jit(result)(held, x)),
         jax.jit(sliced(slice(2))),
         jax.jit(sliced(np.array([7, 1]))),
         jax.jit(sliced(0)),
@@ -30,14 +30,15 @@ def sliced(rows):
     ],
 )
 def test_it_comes_whole_through_slicing_and_mapping(function):
-    np.testing.assert_equal(function(HELD, X)[1].value(), HELD)
+    for held in (HELD, HELD | {"offset": X[7]}):  # JAX's second call takes a path of its own.
+        np.testing.assert_equal(function(held, X)[1].value(), held)
 
 
 def test_a_slice_that_would_lose_it_is_an_error():
-    with pytest.raises(ValueError, match="outside `jit`"):
+    with pytest.raises(ValueError, match="answer first"):
         jax.jit(sliced(slice(3, 5)))(HELD, X)[1].value()
 
 
 def test_a_jitted_function_is_not_given_an_older_value():
-    read, other = jax.jit(lambda carried: carried.value()["offset"]), HELD | {"offset": X[7]}
-    assert [read(Carried.of(held)) for held in (HELD, other)] == [2, 7]
+    read, other = jax.jit(lambda field: field.value()["offset"]), HELD | {"offset": X[7]}
+    assert [read(carried(held)) for held in (HELD, other)] == [2, 7]
