@@ -18,7 +18,7 @@ from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.rows.sources import Layout, Source
 from hetgp_jax.storage import fits
 from uq_jax import checks, conformal
-from uq_jax.carrying import Carried
+from uq_jax.carrying import carried
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.rows import batches
 from uq_jax.storage.formats import Contents
@@ -139,7 +139,7 @@ class FittedGP:
         return Uncertainty(
             **{name: array.reshape(shape) for name, array in arrays.items()},
             _components=Components(*(xp.broadcast_to(p, (*shape, p.shape[-1])) for p in parts)),
-            _calibration=None if self._calibration is None else Carried.of(self._calibration),
+            _calibration=None if self._calibration is None else carried(self._calibration),
         )
 
 

@@ -94,8 +94,10 @@ def test_spoiled_labels_raise_aleatoric_and_missing_rows_raise_epistemic():
     assert roc_auc_score(y_test < 2, before.aleatoric) < 0.65
     thinned = cupid.fit(digit_parts(), x[y >= 2], y[y >= 2], task="classification").predict(x_test)
     assert roc_auc_score(y_test < 2, thinned.epistemic / u.epistemic) > 0.75
+    # An untrained plug-in ranks them too, as its m' is the mean of the rows. But it hardly moves.
     thinned_before = untrained(digit_parts(), x[y >= 2], y[y >= 2], x_test)
-    print(roc_auc_score(y_test < 2, thinned_before.epistemic / before.epistemic))
+    assert np.median((thinned.epistemic / u.epistemic)[y_test < 2]) > 2
+    assert np.median((thinned_before.epistemic / before.epistemic)[y_test < 2]) < 1.2
 
 
 def test_the_report_stands_beside_the_plain_baseline():

@@ -22,9 +22,7 @@ def test_calibrating_again_does_not_retrace_and_gives_the_new_intervals():
         (u, inside), expected = answer(fitted, new), fitted.predict(new)
         np.testing.assert_allclose(inside, expected.interval(0.9, strata=strata), atol=1e-3)
         part = jax.tree.map(lambda leaf: leaf[:3], u)
-        np.testing.assert_allclose(
-            part.interval(), np.array(expected.interval())[:, :3], atol=1e-3
-        )
+        np.testing.assert_allclose(part.interval(), np.array(expected.interval())[:, :3], atol=1e-3)
     assert len(traces) == 1
 
 
