@@ -45,6 +45,10 @@ class Node:
         """Whether it is a loop, branch or custom-gradient call with a matrix product inside."""
         return any(e.primitive.name in _PRODUCTS for e in _nested(self.equation))
 
+    def holds(self, operation: str) -> bool:
+        """Whether it is that operation, or has one inside."""
+        return any(e.primitive.name == operation for e in self._equations())
+
     def marks(self) -> list[str]:
         """The names that it, or any operation inside it, gives to a value."""
         return [e.params["name"] for e in self._equations() if e.primitive.name == "name"]

@@ -7,8 +7,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import linen
 
-from cupid_jax.splitting import tracing, verification
+from cupid_jax.splitting import precision, tracing, verification
 from cupid_jax.splitting.copies import Model
 from cupid_jax.splitting.cuts import Cuts
 from cupid_jax.splitting.graphs import Graph
@@ -39,6 +40,8 @@ class Features:
 class _Plan:
     """The halves for each shape of example met so far. Compared and hashed by identity."""
 
+    guard: precision.Guard
+
     def __init__(self, model: Model, trace: Trace, at: str | None) -> None:
         self._model, self._at, self._graph = model, at, trace.row
         self.example = trace.example
@@ -49,11 +52,32 @@ class _Plan:
         )
         self.name, halves = self._cut(trace, {v: i for i, v in enumerate(trace.row.arrays)})
         self._halves = {self.example: halves}
+        self._tolerance = verification.tolerance(trace)
+
+    def set_scale(self, scale: float) -> None:
+        """Give the size of the model's outputs, by which rounding is judged."""
+        self._scale = scale
+        self.guard = precision.Guard(
+            self._model, self._graph, self._rejoined, self._tolerance, scale
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A trace cannot be pickled, so the model is, to be traced again."""
+        self._refuse_if_changed("A pickle holds the model")
+        model, variables = self._model, None
+        if isinstance(model, linen.Module):  # Its scope cannot be pickled either.
+            model, variables = model.unbind()
+        return _unpickled, (model, variables, self.example, self._at, self._scale, self.weights)
+
+    def _rejoined(self, x: Any) -> jax.Array:
+        halves = self.halves(Example.of(x))
+        passed, _ = halves.backbone(self.weights, tuple(jax.tree.leaves(x)), taps=False)
+        return halves.head(self.weights, passed)
 
     def halves(self, example: Example) -> Halves:
         # A graph replayed at another image size can give wrong numbers, so each shape has its own.
         if example not in self._halves:
-            self._refuse_if_changed()
+            self._refuse_if_changed("x has a new shape or dtype")
             try:
                 trace = tracing.trace(self._model, example, rows=2)
                 self._halves[example] = self._cut(trace, self._slots(trace.row))[1]
@@ -80,7 +104,7 @@ class _Plan:
                 slots[value] = slot
         return slots
 
-    def _refuse_if_changed(self) -> None:
+    def _refuse_if_changed(self, reason: str) -> None:
         """The snapshot cannot reach all state: an attribute of some object, an array's contents."""
         then, now = self._graph, tracing.trace_row(self._model, self.example)
         if not (
@@ -89,9 +113,23 @@ class _Plan:
             and _same(list(now.arrays.values()), self.weights)
         ):
             raise ValueError(
-                "x has a new shape or dtype, so the model must be traced again, but the model has "
-                "changed since it was split. Call split again."
+                f"{reason}, so the model must be traced again, but the model has changed since it "
+                "was split. Call split again."
             )
+
+
+def _unpickled(
+    model: Any, variables: Any, example: Example, at: str | None, scale: float, weights: Arrays
+) -> _Plan:
+    model = model if variables is None else model.bind(variables)
+    plan = _Plan(model, tracing.trace(model, example, rows=2), at)
+    if not _same(plan.weights, weights):
+        raise ValueError(
+            "The model has other weights here than where it was pickled, as when it reads them "
+            "from a module, or jax_enable_x64 differs. Use `save` and `load`, or `export`."
+        )
+    plan.set_scale(scale)
+    return plan
 
 
 @jax.tree_util.register_dataclass
@@ -148,6 +186,7 @@ class Split:
 
     def _backbone(self, x: Any, taps: bool) -> tuple[Features, Arrays]:
         x = tracing.as_batch(x)
+        self._plan.guard.check("x", x)
         example = Example.of(x)
         halves = self._plan.halves(example)
         passed, tapped = halves.backbone(self.weights, tuple(jax.tree.leaves(x)), taps=taps)
@@ -168,22 +207,31 @@ def split(model: Model, x: Any, at: str | None = None) -> Split:
             is the second call of a layer. None is the input of the last dense or conv layer.
 
     Raises:
-        ValueError: the cut cannot be made, or the model is in training mode or mixes rows.
+        ValueError: the cut cannot be made, or the model is in training mode, mixes rows, or
+            needs 64 bits for `x`.
         TypeError: the model is not a JAX function that returns one floating-point array.
     """
     if not isinstance(at, str | None):
         raise TypeError(f"at must be a name that layers(model, x) lists, or None, got {at!r}")
     model = tracing.private_copy(model)
-    x = verification.sample_rows(x)
+    given = verification.first_rows(x)
+    precision.refuse_wrapping("x", given)
+    x = verification.varied(given)
     trace = tracing.trace(model, Example.of(x), rows=len(jax.tree.leaves(x)[0]))
     plan = _Plan(model, trace, at)
-    verification.verify(trace, plan.halves(trace.example), plan.weights, x)
+    plan.set_scale(verification.verify(trace, plan.halves(trace.example), plan.weights, x))
+    plan.guard.check("x", given, thorough=True)
     return Split(plan.weights, plan)
 
 
 def input_structure(parts: Split) -> Any:
     """The pytree structure of the input that the model was split on."""
     return parts._plan.example.structure
+
+
+def check_precision(parts: Split, name: str, x: Any, offset: int = 0) -> None:
+    """Refuse host rows for which the model needs 64 bits. `offset` counts the earlier rows."""
+    parts._plan.guard.check(name, x, offset)
 
 
 def _same(these: Sequence[Any], those: Sequence[Any]) -> bool:

@@ -1,5 +1,8 @@
 """What a `Split` promises once it is made: names, gradients, other shapes, snapshots, taps."""
 
+import pickle
+
+import cloudpickle
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -231,3 +234,27 @@ def test_taps_have_channels_last_whatever_the_layout():
 def test_fixed_random_features_are_not_taken_for_dropout():
     model = lambda x: jnp.cos(x @ jax.random.normal(jax.random.key(0), (4, 8))) @ C
     close(rejoined(split(model, X), X), model(X))
+
+
+@pytest.mark.parametrize("style", ["apply", "bound", "nnx"])
+def test_a_split_goes_through_cloudpickle(style):
+    net = Residual()
+    variables = variables_of(net, normal(4))
+    model = {
+        "apply": lambda x: net.apply(variables, x),
+        "bound": net.bind(variables),
+        "nnx": nnx_net(),
+    }[style]
+    parts = split(model, X)
+    copied = pickle.loads(cloudpickle.dumps(parts))
+
+    assert copied.at == parts.at
+    np.testing.assert_array_equal(rejoined(copied, X), rejoined(parts, X))
+
+
+def test_a_model_that_changed_after_the_split_is_not_pickled():
+    weights = np.array(A)
+    parts = split(lambda x: x @ weights, X)
+    weights += 1
+    with pytest.raises(ValueError, match="changed since it was split"):
+        cloudpickle.dumps(parts)

@@ -103,6 +103,30 @@ def test_a_model_that_mixes_rows_is_refused(model, x):
 
 
 @pytest.mark.parametrize(
+    ("scaled", "x"),
+    [
+        (lambda x: x / x.max(), np.array([[255, 9, 0, 70], [3, 255, 80, 1]], np.uint8)),
+        (lambda x: x / x.max(), np.array([[1, 0, 0, 1], [0, 1, 1, 1]])),
+        (lambda x: x / jax.lax.cummax(x.max(1, keepdims=True)), np.eye(2, 4, dtype=np.uint8) * 255),
+        (lambda x: x - x.min(), np.eye(2, 4, dtype=np.float32)[::-1] * [0, 1, 1, 1]),
+        (lambda x: jnp.where(x.max() > 1, x / 255, x), np.abs(X) * 10 + 5),
+        (lambda x: jnp.where(x.max() > 100, x / 255, x), X / 100),
+    ],
+    ids=["pixels", "bits", "running", "least", "bright", "dark"],
+)
+def test_mixing_is_found_though_the_rows_given_hide_it(scaled, x):
+    with pytest.raises(ValueError, match="mixes the rows"):
+        split(lambda x: mlp(scaled(jnp.asarray(x))), x)
+
+
+def test_a_loop_that_would_never_end_on_wild_rows_is_spared_them():
+    def doubled_past_ten(row):
+        return jax.lax.while_loop(lambda row: row.max() < 10, lambda row: 2 * row, row)
+
+    assert split(lambda x: mlp(jax.vmap(doubled_past_ten)(x)), np.abs(X)).at == "dense_1:input"
+
+
+@pytest.mark.parametrize(
     ("model", "error", "message"),
     [
         (Residual(), TypeError, r"net\.bind\(variables\)"),
