@@ -80,7 +80,7 @@ def fit(
         validation = sources.validation_source(validation, sample.layout)
     doubts.warn_if_exact(sample.rows.y, sample.rows.prediction)
 
-    training = Training(sample, settings, varies=lambda: sampling.varies(source))
+    training = Training(sample, settings, source)
     some_rows = batches.take(sample.rows, training.scaled.orders[0, :_CHECKED_ROWS])
     with _compiling_predict(_fitted(training, sample.layout), some_rows):
         training.run()

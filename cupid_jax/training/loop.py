@@ -100,6 +100,7 @@ def train(
                 bar.update(int(done.step) - bar.n)
             if checkpoint.due(before, done.step) or done.step == done.last:
                 checkpoint.save({"scales": params.scales, "state": moving, "progress": done})
+    checkpoint.finish()
 
     weights = done.rest.weights
     if apart:

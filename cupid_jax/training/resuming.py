@@ -46,7 +46,7 @@ class Call(NamedTuple):
                 _program(parts, state, self.data.source.first),
             ),
             digests.of([np.uint64(source.digest) for source in sources]),
-            lambda: any(source.reader.varies for source in sources),
+            [source.reader for source in sources],
         )
 
     def _arguments(self) -> tuple[jax.Array, str]:

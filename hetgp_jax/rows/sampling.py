@@ -56,13 +56,6 @@ def draw(source: Source, settings: Settings) -> Sample:
     return Sample(reservoir.pooled(devices), count, digests.added(*each_digest), source.layout)
 
 
-def varies(source: Source) -> bool:
-    """Whether one more pass over `source` gives other rows, as augmentation does."""
-    for _ in source.reader:
-        pass
-    return source.reader.varies
-
-
 class _Reservoir:
     """Each row draws a random ticket, and the `size` rows with the lowest are kept."""
 

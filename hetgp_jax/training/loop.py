@@ -4,7 +4,7 @@ All that decides an output's next round is in its `Progress`, so a checkpoint re
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -17,6 +17,7 @@ from hetgp_jax.pure.step import Info, State, init_on_host, train_step
 from hetgp_jax.rows.sampling import Sample
 from hetgp_jax.rows.scaled import Scaled
 from hetgp_jax.rows.scaling import Scaling
+from hetgp_jax.rows.sources import Source
 from hetgp_jax.settings import Settings
 from hetgp_jax.training.batches import Batch, batcher
 from hetgp_jax.training.plan import ROUND, Plan, Step
@@ -49,13 +50,13 @@ class Training:
     """The training of all outputs on a sample, from the start or from the settings' checkpoint.
 
     Args:
-        varies: Whether the sample's source gives other rows at each pass.
+        source: Of the sample. A checkpoint may need to read it again.
     """
 
-    def __init__(self, sample: Sample, settings: Settings, varies: Callable[[], bool]) -> None:
+    def __init__(self, sample: Sample, settings: Settings, source: Source) -> None:
         preset, rows = settings.preset, len(sample.rows.x)
         call = sample.total, rows, settings.seed, repr((preset, sample.layout))
-        saved = settings.checkpoint.open(call, sample.digest, varies)
+        saved = settings.checkpoint.open(call, sample.digest, [source.reader])
         self.settings, self.plan = settings, Plan.of(preset, rows)
         self.scaling = Scaling.of(*sample.rows, preset)
         if saved:  # A loader that shuffles may have given another sample this time.
@@ -90,6 +91,7 @@ class Training:
                         checkpoint.save({"scaling": self.scaling, "runs": self.runs})
                     steps += ROUND
                     bar.update(ROUND)
+        checkpoint.finish()
 
     def _rounds(self, output: int) -> Iterator[Progress]:
         """One output's progress after each round that it has left."""

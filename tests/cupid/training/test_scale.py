@@ -97,20 +97,31 @@ def test_a_killed_fit_resumes_from_its_last_checkpoint_to_the_same_result(
             fit(x, **{"y": y} | other, checkpoint=folder)
 
 
-def test_a_checkpoint_knows_the_models_code_and_doubts_rows_that_change(tmp_path):
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_the_checkpoint_of_permuted_labels_is_refused_once_they_are_mended(tmp_path, jitter):
     (x, y), rng = rows(), np.random.default_rng(0)
 
-    class Jittered:
-        def __iter__(self):
-            yield x + 0.01 * rng.normal(size=x.shape), y
+    class Loader:
+        def __init__(self, y):
+            self.y = y
 
-    fit(Jittered(), checkpoint=tmp_path)
-    with pytest.warns(UserWarning, match="cannot be checked"):
-        assert_finds_the_noise(fit(Jittered(), checkpoint=tmp_path))
+        def __iter__(self):
+            yield x + jitter * rng.normal(size=x.shape), self.y
+
+    fit(permuted := Loader(rng.permutation(y)), checkpoint=tmp_path)
+    with pytest.raises(ValueError, match="checkpoint of a fit with other data"):
+        fit(Loader(y), checkpoint=tmp_path)
+    if jitter:
+        with pytest.warns(UserWarning, match="starts afresh"):
+            fit(permuted, checkpoint=tmp_path)
+
+
+def test_a_checkpoint_knows_the_models_code(tmp_path):
+    fit(*rows(), checkpoint=tmp_path)
     other = cupid.split(lambda x: jnp.sin(x / 255) @ jnp.ones((2, 1)), PLACES)
     with pytest.raises(ValueError, match="another model"):
         cupid.fit(
-            other, Jittered(), task="regression", max_steps=300, batch_size=101, checkpoint=tmp_path
+            other, *rows(), task="regression", max_steps=300, batch_size=101, checkpoint=tmp_path
         )
 
 
@@ -150,6 +161,8 @@ def test_bad_meshes_folders_and_optimizers_are_refused(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(FileExistsError, match=r"notes\.txt"):
         fit(*rows(), checkpoint=tmp_path)
+    with pytest.raises(FileExistsError, match=r"notes\.txt is a file"):
+        fit(["no batch"], checkpoint=tmp_path / "notes.txt/run/1")
     with pytest.raises(TypeError, match=r"jax\.sharding\.Mesh"):
         fit(*rows(), mesh=jax.devices())
 

@@ -75,16 +75,29 @@ def test_a_killed_fit_resumes_from_its_last_checkpoint_to_the_same_result(
             fit(x, **{"y": y} | other, prediction=prediction, checkpoint=folder)
 
 
-def test_a_loader_that_augments_resumes_with_a_warning(tmp_path):
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_the_checkpoint_of_permuted_labels_is_refused_once_they_are_mended(tmp_path, jitter):
     (x, y, prediction), rng = rows(), np.random.default_rng(0)
 
-    class Jittered:
-        def __iter__(self):
-            yield x + 0.01 * rng.normal(size=x.shape), y, prediction
+    class Loader:
+        def __init__(self, y):
+            self.y = y
 
-    fit(Jittered(), checkpoint=tmp_path)
-    with pytest.warns(UserWarning, match="cannot be checked"):
-        assert excess_nlpd(fit(Jittered(), checkpoint=tmp_path)) < 0.05
+        def __iter__(self):
+            yield x + jitter * rng.normal(size=x.shape), self.y, prediction
+
+    fit(permuted := Loader(rng.permutation(y)), checkpoint=tmp_path, max_steps=100)
+    with pytest.raises(ValueError, match="checkpoint of a fit with other data"):
+        fit(Loader(y), checkpoint=tmp_path, max_steps=100)
+    if jitter:
+        with pytest.warns(UserWarning, match="starts afresh"):
+            fit(permuted, checkpoint=tmp_path, max_steps=100)
+
+
+def test_a_checkpoint_under_a_file_is_refused_before_the_rows_are_read(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"notes\.txt is a file"):
+        fit(["no batch"], checkpoint=tmp_path / "notes.txt/run/1")
 
 
 def test_the_training_step_lowers_for_cuda_and_tpu_at_full_precision():
