@@ -27,13 +27,14 @@ from cupid_jax.rows.checks import (
 )
 from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Split
+from cupid_jax.splitting.parts import check_precision
 from cupid_jax.storage import exports, fits
 from cupid_jax.storage.record import Record
 from cupid_jax.training.schedule import History
 from uq_jax import checks
 from uq_jax.hardware.devices import Devices
 from uq_jax.report import Report
-from uq_jax.rows import batches
+from uq_jax.rows import alignment, batches
 from uq_jax.warning import warn
 
 
@@ -71,15 +72,19 @@ class Fitted:
             batch_size: The most rows on the device at once. By default it follows their size.
         """
         checks.column_names(x, self._columns)
+        labels = alignment.check(x=x, mask=mask)
         x = check_x("x", x)
         shapes = shapes_of(self.parts, self._kind, x)
+        check_precision(self.parts, "x", x)
         mask = check_mask("mask", mask, shapes)
         self._pooling.check_mask(mask, shapes.activation, "predict(x, mask=)")
         size = activations.chunk_size(shapes, x)
         size = size if batch_size is None else checks.positive_int("batch_size", batch_size)
         measures = batches.map_rows(self._run, (x, mask), size)
         check_output("x", measures.output, np.arange(len(measures.output)))
-        return uncertainty.of(self._kind, measures, self._calibration)
+        return alignment.remembering(
+            labels, uncertainty.of(self._kind, measures, self._calibration)
+        )
 
     def apply(self, x: Any, *, mask: Any = None) -> Uncertainty:
         """`predict` without its checks and batching, for use under `jit`, `grad` and `vmap`."""
@@ -118,6 +123,7 @@ class Fitted:
     def report(self, x: Any, y: Any, *, mask: Any = None, level: float = 0.95) -> Report:
         """How good the uncertainty is on unseen rows, beside max softmax or a constant variance."""
         checks.level(level)
+        alignment.check(x=x, y=y, mask=mask)
         rows = Source(
             self.parts, self._kind, (x, checks.array("y", y), mask), columns=self._columns
         ).whole

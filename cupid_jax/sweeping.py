@@ -16,7 +16,7 @@ from cupid_jax.rows.checks import Rows, check_x, shapes_of
 from cupid_jax.rows.sources import Source, hold_back, validation_source
 from cupid_jax.splitting import Split, layers, split
 from uq_jax import checks, metrics
-from uq_jax.rows import batches
+from uq_jax.rows import alignment, batches
 from uq_jax.table import Table
 
 if TYPE_CHECKING:
@@ -101,6 +101,7 @@ def sweep(
         x, y, task, groups, mask, key, options: As for `fit`; `x` and `y` are arrays.
     """
     kind = outputs.of(task)
+    alignment.check(x=x, y=y, groups=groups, mask=mask)
     x, names_of_x = check_x("x", x), checks.column_names(x)
     first = batches.take(x, slice(2))
     names = _spread(model, first) if at is None else [at] if isinstance(at, str) else list(at)

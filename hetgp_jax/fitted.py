@@ -20,7 +20,7 @@ from hetgp_jax.storage import fits
 from uq_jax import checks, conformal
 from uq_jax.carrying import carried
 from uq_jax.hardware.compiling import quick_jit
-from uq_jax.rows import batches
+from uq_jax.rows import alignment, batches
 from uq_jax.storage.formats import Contents
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ class FittedGP:
     preset: Preset = dataclasses.field(metadata=_STATIC)
     output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
     column_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
+    _output_names: tuple[str, ...] = dataclasses.field(default=(), metadata=_STATIC)
 
     def predict(self, x: Any, prediction: Any, *, batch_size: int | None = None) -> Uncertainty:
         """The predictive distribution at (N, C) `x`, where the black box gave `prediction`.
@@ -56,6 +57,7 @@ class FittedGP:
         The input is checked, and the arrays are NumPy's. Any number of rows is taken, with at most
         `batch_size` of them on the device at once.
         """
+        labels = alignment.check(x=x, prediction=prediction)
         x, prediction = self._layout.checked(x, prediction)
         size = BATCH_SIZE if batch_size is None else checks.positive_int("batch_size", batch_size)
         held, components = jax.device_put((self.params, self._scaling.seen)), None
@@ -66,7 +68,8 @@ class FittedGP:
             return moments
 
         moments = batches.map_rows(chunk, (x, prediction), min(size, MAX_BATCH_SIZE))
-        return self._in_target_units(moments, jax.device_get(components), prediction, np)
+        result = self._in_target_units(moments, jax.device_get(components), prediction, np)
+        return alignment.remembering(labels, result)
 
     def apply(self, x: Any, prediction: Any) -> Uncertainty:
         """`predict` for use under `jit`, `grad` and `vmap`. Only shapes are checked."""
@@ -85,6 +88,7 @@ class FittedGP:
         alone can be batches.
         """
         source = Source(x, y, prediction, self._layout)
+        source.reader.check_aligned(strata=strata)
         if source.reader.streamed and strata is not None:
             raise TypeError("strata needs arrays x and y: a loader may change their order.")
         scores = [
@@ -98,6 +102,8 @@ class FittedGP:
         """Scores on held-out rows, beside the black box with their best constant variance."""
         from uq_jax import report  # It is slow to import, and few programs need it.
 
+        alignment.check(x=x, y=y, prediction=prediction)
+        self._layout.check_outputs(y=y)
         u = self.predict(x, prediction)
         y = checks.like("y", checks.numeric("y", y), u.prediction.shape)
         ours = report.Forecast(u.prediction, u.variance, u.interval(level), u.log_prob(y), level)
@@ -118,7 +124,9 @@ class FittedGP:
 
     @property
     def _layout(self) -> Layout:
-        return Layout(len(self._scaling.x.centre), self.output_shape, self.column_names)
+        return Layout(
+            len(self._scaling.x.centre), self.output_shape, self.column_names, self._output_names
+        )
 
     def _in_target_units(
         self, moments: Any, components: Any, prediction: Any, xp: Any
@@ -150,7 +158,7 @@ def load(path: str | os.PathLike[str]) -> FittedGP:
 
 def contents(gp: FittedGP) -> Contents:
     """`gp` as it is saved."""
-    about = gp.preset, gp.output_shape, gp.column_names
+    about = gp.preset, gp.output_shape, gp.column_names, gp._output_names
     record = fits.Record(gp.params, gp._scaling, gp._correction_share, gp._calibration, *about)
     return fits.contents(record)
 

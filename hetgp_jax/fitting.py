@@ -103,6 +103,7 @@ def _fitted(training: Training, layout: Layout) -> FittedGP:
         preset=training.settings.preset,
         output_shape=layout.output_shape,
         column_names=layout.names,
+        _output_names=layout.output_names,
     )
 
 

@@ -116,7 +116,9 @@ def key(value: Any) -> jax.Array:
 
 def column_names(x: Any, expected: tuple[str, ...] = ()) -> tuple[str, ...]:
     """A data frame's names, which must be those `expected` if there are any; else `expected`."""
-    found = tuple(map(str, getattr(x, "columns", ())))
+    # The `columns` of an Arrow table are its cells.
+    attribute = "column_names" if hasattr(type(x), "column_names") else "columns"
+    found = tuple(map(str, getattr(x, attribute) if hasattr(type(x), attribute) else ()))
     if found and expected and found != expected:
         raise ValueError(
             f"x has the columns {list(found)}, but the fit had {list(expected)}. "

@@ -16,6 +16,7 @@ from uq_jax import checks
 from uq_jax.metrics import inputs
 from uq_jax.metrics.calibration import bin_means
 from uq_jax.metrics.ranking import running_risk
+from uq_jax.rows import alignment
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,6 +60,7 @@ def reliability(
 
     A marker grows with the rows in its bin: small ones stray from the diagonal by chance.
     """
+    alignment.check(outcome=outcome, probabilities=probabilities)
     outcome = inputs.binary("outcome", outcome)
     curves = {
         name: bin_means(outcome, inputs.probability(name, value, outcome), bins, 0, 1)
@@ -87,11 +89,13 @@ def interval_band(
 
     Calls on the same Axes take different colours. An infinite end runs to the edge of the plot.
     """
+    alignment.check(x=x, prediction=prediction, low=low, high=high)
     x = _column("x", x)
     order = np.argsort(x)
     prediction = inputs.real("prediction", prediction, x)
     ends = np.stack(inputs.interval(low, high, x))
     if data is not None:
+        alignment.check(data=data)
         data_x = _column("data[0]", data[0])
         data_y = inputs.real("data[1]", data[1], data_x)
     ax = _axes(ax)
@@ -136,6 +140,7 @@ def residuals(
     y: ArrayLike, prediction: ArrayLike, variance: ArrayLike, *, ax: Axes | None = None
 ) -> Axes:
     """Residuals against the stated deviation. About 95% should lie within twice it, all along."""
+    alignment.check(y=y, prediction=prediction, variance=variance)
     y = inputs.real("y", y)
     residual = y - inputs.real("prediction", prediction, y)
     deviation = np.sqrt(inputs.variance("variance", variance, y))
@@ -163,6 +168,7 @@ def conditional_coverage(
     """
     from scipy import stats
 
+    alignment.check(y=y, intervals=intervals, by=by)
     y, level = inputs.real("y", y), checks.level(level)
     percentile = 100 * (stats.rankdata(inputs.real("by", by, y)) - 0.5) / y.size
     curves = {}
@@ -178,6 +184,7 @@ def conditional_coverage(
 
 
 def _risk_curves(error: ArrayLike, scores: Named, ax: Axes | None, removed: bool) -> Axes:
+    alignment.check(error=error, scores=scores)
     error = inputs.error("error", error)
     shown = np.unique(np.linspace(0, error.size - 1, _MAX_POINTS).astype(int))
     accepted = (shown + 1) / error.size

@@ -20,6 +20,7 @@ from scipy import special
 from uq_jax import checks, metrics, plots
 from uq_jax.metrics import inputs
 from uq_jax.metrics.regression import gaussian_log_prob
+from uq_jax.rows import alignment
 from uq_jax.table import Table
 from uq_jax.warning import warn
 
@@ -81,13 +82,14 @@ def classification(
     A larger score means less certain. `probabilities` names the scores that are chances of being
     wrong: their calibration is judged too. All arrays have one shape, such as (N,) or (N, H, W).
     """
+    alignment.check(wrong=wrong, scores=scores)
     wrong = inputs.binary("wrong", wrong)
     _require_names("scores", scores)
     checked = {name: inputs.real(f"scores[{name!r}]", s, wrong) for name, s in scores.items()}
     chances = {}
     for name in [probabilities] if isinstance(probabilities, str) else probabilities:
         checks.choice("Each of probabilities", name, scores)
-        chances[name] = inputs.probability(f"scores[{name!r}]", checked[name], wrong)
+        chances[name] = inputs.probability(f"scores[{name!r}]", scores[name], wrong)
 
     mixed = np.ptp(wrong) > 0
     if not mixed:
@@ -96,12 +98,13 @@ def classification(
             "well a score finds its errors cannot be judged. Use more rows."
         )
     detection = (metrics.auroc, metrics.aupr, metrics.fpr95)
+    calibration = (metrics.brier, metrics.ece)
     rows = [
         [
             name,
             *(metric(wrong, score) if mixed else None for metric in detection),
             metrics.aurc(wrong, score),
-            *(m(wrong, score) if name in chances else None for m in (metrics.brier, metrics.ece)),
+            *(m(wrong, chances[name]) if name in chances else None for m in calibration),
         ]
         for name, score in checked.items()
     ]
@@ -121,9 +124,10 @@ def regression(y: ArrayLike, forecasts: Mapping[str, Forecast]) -> Report:
     Figures are in target units and pool all outputs. The plot examines the first forecast's
     variance, and ranks that forecast's absolute errors by every method's variance.
     """
-    y = inputs.real("y", y)
+    labels, y = alignment.check(y=y), inputs.real("y", y)
     _require_names("forecasts", forecasts)
     checked: dict[str, Any] = {name: _checked(name, f, y) for name, f in forecasts.items()}
+    alignment.check(*labels, forecasts={name: vars(f) for name, f in forecasts.items()})
     levels = {name: forecast.level for name, forecast in checked.items()}
     if np.ptp(list(levels.values())) > 1e-6:
         raise ValueError(f"The forecasts' intervals claim different levels: {levels}. Use one.")
@@ -153,6 +157,7 @@ def gaussian(
     The constant is the mean squared residual of these very rows, one for each output on the last
     axis. No other constant has a lower NLPD on them, so the baseline errs on the strong side.
     """
+    alignment.check(y=y, prediction=prediction, variance=variance)
     y, level = inputs.real("y", y), checks.level(level)
     prediction = inputs.real("prediction", prediction, y)
     residual = y - prediction

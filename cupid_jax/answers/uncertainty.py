@@ -14,6 +14,7 @@ from cupid_jax.outputs.classes import log_odds_against
 from cupid_jax.outputs.protocol import Output
 from uq_jax import checks, conformal
 from uq_jax.carrying import Carried, carried
+from uq_jax.rows import alignment
 from uq_jax.warning import warn
 
 
@@ -94,6 +95,7 @@ class Uncertainty:
 
     def _limit(self, calibration: Calibration, level: float, strata: Any, rank: int) -> Any:
         if strata is not None:
+            alignment.check_against(self, strata=strata)
             checks.same_rows(strata=strata, prediction=self.prediction)
         limit = calibration.scores.quantile(level, strata)
         limit = limit[None] if strata is None else limit

@@ -11,6 +11,7 @@ from cupid_jax import masks
 from cupid_jax.outputs.protocol import Output
 from cupid_jax.rows.checks import Rows, Shapes, check_mask, check_x, check_y, shapes_of
 from cupid_jax.splitting import Split
+from cupid_jax.splitting.parts import check_precision
 from uq_jax import checks, conformal
 from uq_jax.rows import batches, digests
 from uq_jax.rows.loaders import Form, Reader
@@ -92,6 +93,7 @@ class Source:
             return None
         if self.reader.streamed:
             raise TypeError(f"{name} needs arrays x and y: a loader may change their order.")
+        self.reader.check_aligned(**{name: value})
         return conformal.labels(name, value, self.count)
 
     def chunks(self, numbers: np.ndarray, size: int) -> Iterator[Rows]:
@@ -146,6 +148,7 @@ class Source:
         if (form := (structure, *((a.shape, a.dtype) for a in leaves))) not in self._known_shapes:
             self._known_shapes[form] = shapes_of(self._parts, self._kind, x)
         self.shapes = self._known_shapes[form]
+        check_precision(self._parts, self.name, x, offset)
         checks.same_rows(**{self.name: leaves[0], y_name: y})
         mask = check_mask(f"{self._prefix}mask", mask, self.shapes)
         rows = Rows(x, check_y(y_name, y, mask, self.shapes, offset), mask)

@@ -19,10 +19,6 @@ from cupid_jax.splitting import graphs, marks
 from cupid_jax.splitting.copies import Model, snapshot
 from uq_jax.rows import batches
 
-MEND = (
-    "Do that arithmetic beforehand in NumPy, such as taking the hour or subtracting a start, and "
-    "split a model of the result. Or turn on jax_enable_x64."
-)
 _LARGE = 2**13  # Below this, float32 rounds by less than a thousandth of one.
 _EXACT = 2**24  # The last whole number before float32 skips some.
 # A small value can be delicate too, as in (x - 1) * 1e9. So many rows are tried whatever their
@@ -75,10 +71,7 @@ class Guard:
                 rows = self._differing(x, np.flatnonzero(suspects), self._nudged_output)
             rows = self._differing(x, rows, self._own_output)
         if len(rows):
-            raise ValueError(
-                f"The model needs more than 32 bits for row {rows[0] + offset} of {name}, and JAX "
-                f"rounds {name} to 32, which changes the output. {MEND}"
-            )
+            raise refusal(name, rows[0] + offset)
 
     def _differing(self, x: Any, rows: np.ndarray, other: Callable[[Any], Any]) -> np.ndarray:
         """Those of `rows` for which `other` gives another output than the halves."""
@@ -122,6 +115,15 @@ class Guard:
             for node in graph.nodes
             if node.operation not in _EXACT_STEPS
         )
+
+
+def refusal(name: str, row: int) -> ValueError:
+    """The error for a row whose output 32 bits change."""
+    return ValueError(
+        f"The model needs more than 32 bits for row {row} of {name}, and JAX rounds it to 32, "
+        "which changes the output. Do the first steps beforehand in NumPy, such as taking the hour "
+        "or subtracting a start, and split a model of the result. Or turn on jax_enable_x64."
+    )
 
 
 def refuse_wrapping(name: str, x: Any, offset: int = 0) -> None:

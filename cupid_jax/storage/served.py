@@ -9,16 +9,19 @@ import numpy as np
 
 from cupid_jax import masks
 from cupid_jax.answers import uncertainty
+from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.novelty.views import Pooling
 from cupid_jax.rows.checks import Shapes, check_mask, check_output, check_x
+from cupid_jax.splitting import precision
 from cupid_jax.storage import names
 from uq_jax import checks
-from uq_jax.rows import batches
+from uq_jax.rows import alignment, batches
 from uq_jax.storage import folders
 from uq_jax.storage.formats import Format, from_names
 
 FORMAT = Format("cupid-export")
+_MOVED = 0.01  # Of an output's size and noise. Half precision can move it by a little less.
 
 
 class _Program:
@@ -37,6 +40,9 @@ class _Program:
             lambda a: jax.ShapeDtypeStruct((1, *a.shape[1:]), a.dtype), (self.x, self.mask)
         )
         self.call.lower(self.weights, *row).compile()
+
+    def cast(self, named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {name: _cast(name, array, self.x[name].dtype) for name, array in named.items()}
 
     def shapes(self, rows: int) -> Shapes:
         activation, output = ((rows, *self.signature[name]) for name in ("activation", "output"))
@@ -64,9 +70,10 @@ class Exported:
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
         """As `Fitted.predict`, for any number of rows of a shape that was exported."""
         checks.column_names(x, self._columns)
-        named = folders.named_leaves(check_x("x", x), "x")
-        program = self._program_for(named)
-        named = {name: _cast(name, array, program.x[name].dtype) for name, array in named.items()}
+        labels = alignment.check(x=x, mask=mask)
+        given = folders.named_leaves(check_x("x", x), "x")
+        program = self._program_for(given)
+        named = program.cast(given)
         shapes = program.shapes(batches.count(named))
         mask = check_mask("mask", mask, shapes)
         self._pooling.check_mask(mask, shapes.activation, "predict(x, mask=)")
@@ -75,13 +82,25 @@ class Exported:
             tokens = np.ones(shapes.activation[:2], bool)
         size = program.signature["batch_size"] if batch_size is None else batch_size
         size = checks.positive_int("batch_size", size)
+
+        def run(*rows: Any) -> Measures:
+            found = batches.map_rows(lambda some: program.call(self._weights, *some), rows, size)
+            return names.to_measures(found)
+
         with jax.enable_x64(self._x64):
-            found = batches.map_rows(
-                lambda rows: program.call(self._weights, *rows), (named, tokens), size
-            )
-        measures = names.to_measures(found)
-        check_output("x", measures.output, np.arange(len(measures.output)))
-        return uncertainty.of(self._layout.kind, measures, self._calibration)
+            measures = run(named, tokens)
+            check_output("x", measures.output, np.arange(len(measures.output)))
+            rounded = {
+                k: a for k, a in given.items() if jnp.issubdtype(named[k].dtype, jnp.floating)
+            }
+            if rounded and len(rows := np.flatnonzero(precision.at_risk(rounded))):
+                some, their_tokens = batches.take((named, tokens), rows)
+                nudged = program.cast(precision.nudged(batches.take(rounded, rows)))
+                self._refuse_moved(
+                    rows, batches.take(measures, rows), run(some | nudged, their_tokens)
+                )
+        result = uncertainty.of(self._layout.kind, measures, self._calibration)
+        return alignment.remembering(labels, result)
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:
         """As `Fitted.threshold`."""
@@ -92,6 +111,14 @@ class Exported:
             f"Exported(task={self.task!r}, rows={[_described(p.x) for p in self._programs]}, "
             f"platforms={self._platforms}, calibrated={self._calibration is not None})"
         )
+
+    def _refuse_moved(self, rows: np.ndarray, found: Measures, nudged: Measures) -> None:
+        """Refuse `rows` whose output hangs on their last bit: the model is not here to be asked."""
+        output, other = (np.asarray(each.output, np.float64) for each in (found, nudged))
+        is_logit = self._layout.kind.logits(output) is not None
+        unit = 1 if is_logit else np.sqrt(found.aleatoric)
+        if (moved := np.abs(other - output) > _MOVED * (np.abs(output) + unit)).any():
+            raise precision.refusal("x", rows[checks.first_row(moved)])
 
     def _program_for(self, named: dict[str, np.ndarray]) -> _Program:
         known = {_described(program.x): program for program in self._programs}

@@ -14,7 +14,7 @@ from hetgp_jax.likelihoods import Components
 from uq_jax import checks, conformal
 from uq_jax.carrying import Carried
 from uq_jax.hardware.compiling import quick_jit
-from uq_jax.rows import batches
+from uq_jax.rows import alignment, batches
 
 # Conformal scores count distance from the median in units of the reach to these quantiles.
 _REFERENCE_TAIL = 0.05
@@ -59,6 +59,7 @@ class Uncertainty:
             if strata is not None:
                 raise ValueError("strata needs conformal intervals: call calibrate(..., strata=).")
             return self._quantile((1 - level) / 2, -1), self._quantile((1 - level) / 2, 1)
+        alignment.check_against(self, strata=strata)
         checks.same_rows(prediction=self.prediction, strata=strata)
         stretch = self._calibration.value().quantile(level, strata)
         stretch = stretch[None] if strata is None else stretch
@@ -67,6 +68,7 @@ class Uncertainty:
 
     def log_prob(self, y: Any) -> Any:
         """The log density of each target in `y`. `calibrate` does not change it."""
+        alignment.check_against(self, y=y)
         y = y if _traced(y) else checks.numeric("y", y)
         y = checks.like("y", y, self.prediction.shape)
         deviation = self.variance**0.5

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uq_jax import checks
-from uq_jax.rows import batches
+from uq_jax.rows import alignment, batches
 from uq_jax.rows.loaders import Form, Reader
 
 MAX_COLUMNS = 4096
@@ -25,11 +25,12 @@ class Rows(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """What all rows of one fit share. `names` are a data frame's, and `output_shape` is y's."""
+    """What all rows of one fit share. The names are data frames', and `output_shape` is y's."""
 
     columns: int
     output_shape: tuple[int, ...]
     names: tuple[str, ...]
+    output_names: tuple[str, ...] = ()
 
     def shaped(self, x: Any, prediction: Any) -> tuple[Any, Any]:
         """`x` as (N, C) and `prediction` as (N, D)."""
@@ -42,9 +43,14 @@ class Layout(NamedTuple):
         prediction = checks.like("prediction", prediction, (rows, *self.output_shape))
         return x.reshape(rows, -1), prediction.reshape(rows, -1)
 
+    def check_outputs(self, **arrays: Any) -> None:
+        """Refuse data frames that have the fit's outputs in another order."""
+        alignment.check(alignment.Labels("The fit", None, self.output_names), **arrays)
+
     def checked(self, x: Any, prediction: Any, offset: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """`shaped`, for finite numbers under the right column names."""
         checks.column_names(x, self.names)
+        self.check_outputs(prediction=prediction)
         x = checks.numeric("x", x, offset=offset)
         return self.shaped(x, checks.numeric("prediction", prediction, offset=offset))
 
@@ -71,13 +77,16 @@ class Source:
             yield Rows(*(array.astype(float) for array in rows))
 
     def _checked(self, batch: tuple[Any, ...], offset: int) -> Rows:
-        x, y, prediction = batch
-        y = checks.numeric("y", y, offset=offset)
+        x, given, prediction = batch
+        y = checks.numeric("y", given, offset=offset)
         if not hasattr(self, "layout"):
             _width("y", y, MAX_OUTPUTS)
             columns = _width("x", checks.array("x", x), MAX_COLUMNS)
             checks.same_rows(x=x, y=y)
-            self.layout = Layout(columns, y.shape[1:], checks.column_names(x))
+            self.layout = Layout(
+                columns, y.shape[1:], checks.column_names(x), _output_names(given, prediction)
+            )
+        self.layout.check_outputs(y=given)
         x, prediction = self.layout.checked(x, prediction, offset)
         y = checks.like("y", y, (len(x), *self.layout.output_shape))
         return Rows(x, y.reshape(prediction.shape), prediction)
@@ -93,6 +102,12 @@ def validation_source(validation: Any, layout: Layout) -> Source:
     except (TypeError, ValueError) as error:
         raise type(error)(f"In validation: {error}") from None
     return source
+
+
+def _output_names(y: Any, prediction: Any) -> tuple[str, ...]:
+    """Those of `prediction`, which is all that `predict` gets, unless it only numbers them."""
+    names = checks.column_names(prediction)
+    return checks.column_names(y) if all(name.isdigit() for name in names) else names
 
 
 def _width(name: str, value: np.ndarray, limit: int) -> int:

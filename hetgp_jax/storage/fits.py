@@ -41,6 +41,7 @@ class Record(NamedTuple):
     preset: Preset
     output_shape: tuple[int, ...]
     column_names: tuple[str, ...]
+    output_names: tuple[str, ...]
 
 
 def contents(record: Record) -> Contents:
@@ -56,6 +57,7 @@ def contents(record: Record) -> Contents:
         "preset": {name: getattr(record.preset, name) for name in _PRESET},
         "output_shape": record.output_shape,
         "column_names": record.column_names,
+        "output_names": record.output_names,
         "strata": strata,
     }
     return Contents(arrays, settings)
@@ -73,6 +75,7 @@ def record(contents: Contents) -> Record:
         preset=preset,
         output_shape=tuple(settings["output_shape"]),
         column_names=tuple(settings["column_names"]),
+        output_names=tuple(settings.get("output_names", ())),
     )
 
 

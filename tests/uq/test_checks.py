@@ -1,6 +1,8 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from uq_jax import checks
@@ -78,3 +80,11 @@ def test_users_text_stays_text_in_a_table():
     assert "<b>" not in table._repr_html_()
     assert table.markdown().splitlines()[2] == r"| \<b\>a\|b\</b\> \*c\* block_1 | 0.500 |"
     assert table["value"] == [0.5]
+
+
+def test_the_names_of_an_arrow_table_are_not_its_cells():
+    cells = {"column_names": [1.5, 2.5], "columns": [3.5, 4.5]}
+    for table in (pa.table(cells), pa.record_batch(cells), pd.DataFrame(cells)):
+        assert checks.column_names(table) == ("column_names", "columns")
+        np.testing.assert_array_equal(checks.numeric("x", table), [[1.5, 3.5], [2.5, 4.5]])
+    assert checks.column_names(pd.Series({"columns": "abc"})) == ()

@@ -4,11 +4,12 @@ import itertools
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import integrate, stats
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import brier_score_loss, mean_pinball_loss
 
-from uq_jax import metrics
+from uq_jax import metrics, plots, report
 
 _rng = np.random.default_rng(0)
 CHANCE = _rng.integers(1, 8, size=120) / 8  # heavily tied
@@ -146,6 +147,23 @@ def test_ece_bins_hold_their_lower_edge_and_both_ends():
     assert metrics.ece([1, 0], [0.95, 1.0]) == pytest.approx(0.475)
     assert metrics.ece([1, 0], [0.0, 0.05]) == pytest.approx(0.475)
     assert metrics.ece([1, 0], [0.3, 0.35]) == pytest.approx(0.175)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, jnp.bfloat16])
+def test_a_confidence_on_an_edge_has_one_bin_in_any_precision(dtype):
+    confidence = np.array([0.7, 0.75], dtype)
+    assert metrics.ece([1, 0], confidence) == pytest.approx(0.225, abs=1e-6)
+    found = report.classification([1, 0], {"risk": confidence}, probabilities=["risk"])
+    assert found["risk", "ECE"] == pytest.approx(0.225, abs=1e-6)
+    drawn = plots.reliability([1, 0], confidence, ax=Figure().add_subplot()).lines[0]
+    np.testing.assert_allclose(drawn.get_xydata(), [[0.725, 0.5]], atol=1e-6)
+
+
+def test_only_rounding_moves_a_value_up_to_an_edge():
+    assert metrics.ece([1, 0], [1 - 0.9, 0.15]) == pytest.approx(0.375)
+    assert metrics.ece([1, 0], [0.69999, 0.75]) == pytest.approx(0.525, abs=1e-4)
+    variance = np.array([0, 0.7, 0.75, 1], np.float32)
+    assert metrics.uce([0, 1, 0, 1], variance) == pytest.approx(0.45 / 4, abs=1e-6)
 
 
 def test_ece_and_brier_match_scikit_learn():

@@ -28,8 +28,14 @@ def binary(name: str, value: ArrayLike) -> np.ndarray:
 
 
 def probability(name: str, value: ArrayLike, like: np.ndarray) -> np.ndarray:
-    result = real(name, value, like)
-    return _require(name, result, (result >= 0) & (result <= 1), "lie between 0 and 1")
+    """Half-precision numbers are read as the decimals that they stand for: 0.7, not 0.6992."""
+    given = checks.array(name, value)
+    result = real(name, given, like)
+    _require(name, result, (result >= 0) & (result <= 1), "lie between 0 and 1")
+    if given.dtype.itemsize == 2:
+        rounded = result.round(2)
+        return np.where(rounded.astype(given.dtype) == given.reshape(like.shape), rounded, result)
+    return result
 
 
 def error(name: str, value: ArrayLike) -> np.ndarray:

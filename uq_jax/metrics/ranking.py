@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uq_jax.metrics import inputs
+from uq_jax.rows import alignment
 
 
 def auroc(positive: ArrayLike, score: ArrayLike) -> float:
@@ -33,6 +34,7 @@ def aurc(error: ArrayLike, score: ArrayLike) -> float:
 
     `error` is whether each row was wrong, or any loss that is not negative. Lower is better.
     """
+    alignment.check(error=error, score=score)
     error = inputs.error("error", error)
     return float(running_risk(error, inputs.real("score", score, error)).mean())
 
@@ -42,6 +44,7 @@ def ause(error: ArrayLike, score: ArrayLike, *, relative: bool = False) -> float
 
     It is in the units of `error`, or with `relative` a share of the mean error. Lower is better.
     """
+    alignment.check(error=error, score=score)
     error = inputs.error("error", error)
     area = aurc(error, score) - aurc(error, error)
     return area / float(error.mean()) if relative and error.any() else area
@@ -72,6 +75,7 @@ def running_risk(error: np.ndarray, score: np.ndarray) -> np.ndarray:
 
 
 def _detection(positive: ArrayLike, score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    alignment.check(positive=positive, score=score)
     positive = inputs.binary("positive", positive)
     score = inputs.real("score", score, positive)
     if np.ptp(positive) == 0:
@@ -83,6 +87,7 @@ def _detection(positive: ArrayLike, score: ArrayLike) -> tuple[np.ndarray, np.nd
 
 
 def _varying(error: ArrayLike, score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    alignment.check(error=error, score=score)
     error = inputs.real("error", error)
     score = inputs.real("score", score, error)
     for name, value in (("error", error), ("score", score)):

@@ -6,6 +6,7 @@ from scipy import special
 
 from uq_jax import checks
 from uq_jax.metrics import inputs
+from uq_jax.rows import alignment
 
 
 def nlpd(y: ArrayLike, prediction: ArrayLike, variance: ArrayLike) -> float:
@@ -40,6 +41,7 @@ def calibration_error(y: ArrayLike, prediction: ArrayLike, variance: ArrayLike) 
 
 def coverage(y: ArrayLike, low: ArrayLike, high: ArrayLike) -> float:
     """The share of `y` inside its interval, ends included. The ends may be infinite."""
+    alignment.check(y=y, low=low, high=high)
     y = inputs.real("y", y)
     low, high = inputs.interval(low, high, y)
     return float(np.mean((low <= y) & (y <= high)))
@@ -50,6 +52,7 @@ def interval_score(y: ArrayLike, low: ArrayLike, high: ArrayLike, level: float =
 
     `level` is the coverage that the intervals claim (Gneiting and Raftery 2007).
     """
+    alignment.check(y=y, low=low, high=high)
     y = inputs.real("y", y)
     low, high = inputs.interval(low, high, y)
     miss = np.abs(y - np.clip(y, low, high))
@@ -64,6 +67,7 @@ def gaussian_log_prob(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
 def _residuals(
     y: ArrayLike, prediction: ArrayLike, variance: ArrayLike, zero: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
+    alignment.check(y=y, prediction=prediction, variance=variance)
     y = inputs.real("y", y)
     residual = y - inputs.real("prediction", prediction, y)
     return residual, inputs.variance("variance", variance, y, zero=zero)

@@ -1,5 +1,6 @@
 """Users' rows on the host.
 
-`loaders` reads arrays or batches, `batches` cuts and pads them to a few shapes, and `digests`
-recognises rows again by their hashes.
+`loaders` reads arrays or batches, `alignment` compares data frames' labels, and `batches` cuts and
+pads rows to a few shapes. `digests` recognises rows again by their hashes, `seen` keeps those of
+the fitted rows, and `sketches` recognises augmented rows by their averages.
 """

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from uq_jax.rows import batches, digests
+from uq_jax.rows import alignment, batches, digests
 
 _Rows = TypeVar("_Rows")
 
@@ -69,13 +69,13 @@ class Reader(Generic[_Rows]):
         form: Form,
         check: Callable[[tuple[Any, ...], int], _Rows],
     ) -> None:
-        self._name, self._form, self._check = name, form, check
+        self._name, self._form, self._check_arrays = name, form, check
         self._first_pass: int | None = None
         self.varies = False
         first, *others = arguments
         self.streamed = all(other is None for other in others[: len(form.needed) - 1])
         if not self.streamed:
-            self._arrays = check(arguments, 0)
+            self._arrays = self._check(arguments, 0)
             return
         if hasattr(first, "shape") or isinstance(first, dict):
             raise TypeError(f"{form.needed[1]} is missing. Pass arrays {form}, or batches of them.")
@@ -92,6 +92,16 @@ class Reader(Generic[_Rows]):
         if self._first_pass is None:
             return digests.added(*map(digests.of_rows, self))
         return self._first_pass
+
+    def check_aligned(self, **arrays: Any) -> None:
+        """Refuse further `arrays`, such as strata, whose labels are at odds with the arrays'."""
+        if not self.streamed:
+            alignment.check(*self._labels, **arrays)
+
+    def _check(self, batch: tuple[Any, ...], offset: int) -> _Rows:
+        names = self._form.needed + self._form.optional
+        self._labels = alignment.check(**dict(zip(names, batch, strict=True)))
+        return self._check_arrays(batch, offset)
 
     def _one_pass(self) -> Iterator[_Rows]:
         count = digest = 0
