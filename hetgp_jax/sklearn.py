@@ -1,10 +1,12 @@
 """HetGP as a scikit-learn estimator, which gives any regressor or pipeline intervals."""
 
+import copy
 import numbers
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, KFold, check_cv
@@ -18,12 +20,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-import hetgp_jax as hetgp
+from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.pure import presets
 from hetgp_jax.rows.columns import Encoding
 from hetgp_jax.rows.sampling import MIN_ROWS
 from hetgp_jax.table_model import train
 from uq_jax import checks
+from uq_jax.rows import alignment
 
 __all__ = ["ResidualGPRegressor"]
 
@@ -32,7 +35,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     """A regressor whose out-of-fold residuals are modelled by HetGP.
 
     `X` is an array or a data frame. The regressor gets its columns as they are, and the GP encodes
-    numbers, dates, text and empty cells for itself.
+    numbers, dates, times, text and empty cells for itself.
 
     Args:
         estimator: Any regressor or pipeline. Wrap one that is already fitted in
@@ -54,7 +57,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         estimator: Any,
         *,
         cv: Any = 5,
-        preset: str | hetgp.Preset | None = None,
+        preset: str | presets.Preset | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -67,6 +70,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit the regressor and the GP. Rows with the same label in `groups` share a fold."""
         self._check_settings()
+        alignment.check(x=X, y=y, groups=groups)
         X = _table(X)
         validate_data(self, X, y, skip_check_array=True)
         y = check_array(
@@ -87,7 +91,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         settings = {"key": seed, "preset": self.preset, "progress": False}
         self._gp = train(encoding, frame.iloc[rows], y[rows], prediction, **settings)
         self._encoding, self.columns_ = encoding, encoding.summary()
-        self.estimator_ = clone(self.estimator).fit(X, y)
+        self.estimator_ = _copy(self.estimator).fit(X, y)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -99,15 +103,16 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         """The low and high ends of the central interval, each in the shape of `y`."""
         return self.predict_uncertainty(X).interval(checks.level(level))
 
-    def predict_uncertainty(self, X: Any) -> hetgp.Uncertainty:
+    def predict_uncertainty(self, X: Any) -> Uncertainty:
         """The whole predictive distribution, with its aleatoric and epistemic variances."""
         check_is_fitted(self, "estimator_")
+        labels = alignment.check(x=X)
         X = self._in_fitted_order(_table(X))
         validate_data(self, X, reset=False, skip_check_array=True)
         frame = self._frame(X)
         x = self._encoding.inputs(frame)
         self._encoding.warn_of_surprises(frame)
-        return self._gp.predict(x, self.estimator_.predict(X))
+        return alignment.remembering(labels, self._gp.predict(x, self.estimator_.predict(X)))
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
@@ -141,7 +146,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             cv = splitter(min(int(cv), max(len(units), 2)), shuffle=True, random_state=seed)
         splits = list(check_cv(cv).split(X, y, groups))
         predictions = Parallel(n_jobs=self.n_jobs)(
-            delayed(_fold)(clone(self.estimator), X, y, *split) for split in splits
+            delayed(_fold)(_copy(self.estimator), X, y, *split) for split in splits
         )
         held_out = np.concatenate([np.arange(len(y))[test] for _, test in splits])
         rows, first = np.unique(held_out, return_index=True)
@@ -165,12 +170,28 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
 
 def _table(X: Any) -> Any:
-    """A data frame as it is, and anything else as a dense matrix."""
+    """A data frame as it is, an Arrow table as one of pandas, and anything else as a matrix."""
+    if isinstance(X, pa.Table | pa.RecordBatch):  # Its `columns` are cells, and few take one.
+        X = X.to_pandas()
     if hasattr(X, "columns") and 0 not in X.shape:
         return X
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     # NumPy would turn the numbers in a list into text, if there is text among them.
     return np.array(X, object) if array.dtype.kind == "U" else array
+
+
+def _copy(estimator: Any) -> Any:
+    """A copy to train. `clone` refuses a regressor that copies its settings, as CatBoost does."""
+    try:
+        return clone(estimator)
+    except RuntimeError as error:
+        if any(name.endswith("warm_start") and on for name, on in estimator.get_params().items()):
+            raise ValueError(
+                f"scikit-learn cannot clone {type(estimator).__name__}, and with warm_start a copy "
+                "would remember the rows that it is tested on. Turn warm_start off, or fit it on "
+                "other rows and pass sklearn.frozen.FrozenEstimator(regressor)."
+            ) from error
+        return copy.deepcopy(estimator)
 
 
 def _fold(estimator: Any, X: Any, y: np.ndarray, kept: Any, test: Any) -> np.ndarray:

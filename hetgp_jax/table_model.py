@@ -1,5 +1,6 @@
 """A GP on a table's encoded columns: fitting one, and the form that `hetgp-jax fit` saves."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,13 +8,17 @@ import numpy as np
 import pandas as pd
 
 from hetgp_jax import fitted, fitting
-from hetgp_jax.rows.columns import Column, Encoding
+from hetgp_jax.rows.columns import Column, Encoding, Kind
+from hetgp_jax.storage import fits
 from uq_jax.storage.formats import Contents, Format
 
-FORMAT = Format("hetgp-table")
 RESULTS = ("corrected", "low", "high", "aleatoric", "epistemic")
+DATE_ORDERS = ("day-first", "month-first", "year-first")
+DEFAULT_LEVEL = 0.95
 # Encoded rows can be far wider than the table's, so only so many are encoded at once.
-MAX_FITTED_ROWS, _CHUNK = 200_000, 16_384
+MAX_FITTED_ROWS, _CHUNK_ROWS = 200_000, 16_384
+# The rows are in memory already, so `fit` need not bound them again.
+_UNBOUNDED_BYTES = 2**40
 
 
 def train(
@@ -23,24 +28,58 @@ def train(
     if len(y) > MAX_FITTED_ROWS:
         rows = np.random.default_rng(0).choice(len(y), MAX_FITTED_ROWS, replace=False)
         frame, y, prediction = frame.iloc[rows], y[rows], np.asarray(prediction)[rows]
-    # The rows are in memory already, so `fit` need not bound them again.
-    return fitting.fit(encoding.inputs(frame), y, prediction, cache_bytes=2**40, **settings)
+    x = encoding.inputs(frame)
+    return fitting.fit(x, y, prediction, cache_bytes=_UNBOUNDED_BYTES, **settings)
+
+
+class Spelling(NamedTuple):
+    """How a file writes one column, as far as `fit` was told or worked out.
+
+    Attributes:
+        kind: What the cells are.
+        decimal: The decimal mark of numbers.
+        unit: That numbers share, or "". For durations, how 45:30 is meant. None if not recorded.
+        stated_unit: In a row of units under the header, or "".
+        abbreviated: Whether K and M are thousands and millions.
+        codes: Numbers that mean empty, such as -999.
+        orders: Of day, month and year, those that the dates may be in.
+        middle_year: A year of two digits is the one nearest to this.
+    """
+
+    kind: Kind
+    decimal: str | None = None
+    unit: str | None = None
+    stated_unit: str = ""
+    abbreviated: bool = False
+    codes: tuple[float, ...] = ()
+    orders: tuple[str, ...] = DATE_ORDERS
+    middle_year: int | None = None
 
 
 class TableModel(NamedTuple):
-    """`prediction` names the black box's column, and `missing` are the words of --missing."""
+    """All that `hetgp-jax predict` needs.
+
+    Attributes:
+        gp: Fitted on the encoded columns.
+        encoding: Of those columns.
+        prediction: The name of the black box's column.
+        spellings: Of that column and the encoded ones, by name.
+        missing, level, text_encoding: The options --missing, --level and --encoding.
+    """
 
     gp: fitted.FittedGP
     encoding: Encoding
     prediction: str
+    spellings: Mapping[str, Spelling]
     missing: tuple[str, ...]
+    level: float
+    text_encoding: str | None
 
     def results(self, frame: pd.DataFrame, prediction: np.ndarray, level: float) -> np.ndarray:
-        """(N, 5) in the order of `RESULTS`. Rows with no prediction are NaN."""
-        results = np.full((len(frame), len(RESULTS)), np.nan)
-        known = np.flatnonzero(~np.isnan(prediction))
-        for start in range(0, len(known), _CHUNK):
-            rows = known[start : start + _CHUNK]
+        """(N, 5) in the order of `RESULTS`."""
+        results = np.empty((len(frame), len(RESULTS)))
+        for start in range(0, len(frame), _CHUNK_ROWS):
+            rows = slice(start, start + _CHUNK_ROWS)
             u = self.gp.predict(self.encoding.inputs(frame.iloc[rows]), prediction[rows])
             columns = u.prediction, *u.interval(level), u.aleatoric, u.epistemic
             results[rows] = np.column_stack(columns)
@@ -54,18 +93,75 @@ class TableModel(NamedTuple):
         ]
         settings = {
             "gp": gp,
+            "gp_version": fits.FORMAT.version,
             "columns": columns,
             "prediction": self.prediction,
+            "spellings": {name: _stored(spelling) for name, spelling in self.spellings.items()},
             "missing": self.missing,
+            "level": self.level,
+            "encoding": self.text_encoding,
         }
         FORMAT.save(path, Contents(arrays, settings))
 
 
 def load(path: Path) -> TableModel:
     arrays, settings = FORMAT.load(path)
+    if settings["gp_version"] > fits.FORMAT.version:
+        raise ValueError(f"{path} was saved by a newer release. Upgrade cupid-jax to open it.")
+    gp = fits.FORMAT.upgraded(Contents(arrays, settings["gp"]), settings["gp_version"])
     columns = tuple(
         Column(c["name"], c["kind"], tuple(c["levels"]), c["fill"], c["other"])
         for c in settings["columns"]
     )
-    gp = fitted.restore(Contents(arrays, settings["gp"]))
-    return TableModel(gp, Encoding(columns, {}), settings["prediction"], tuple(settings["missing"]))
+    return TableModel(
+        gp=fitted.restore(gp),
+        encoding=Encoding(columns, {}),
+        prediction=settings["prediction"],
+        spellings={name: _spelling(stored) for name, stored in settings["spellings"].items()},
+        missing=tuple(settings["missing"]),
+        level=settings["level"],
+        text_encoding=settings["encoding"],
+    )
+
+
+def _stored(spelling: Spelling) -> dict[str, Any]:
+    return {
+        "kind": spelling.kind,
+        "decimal": spelling.decimal,
+        "unit": spelling.unit,
+        "stated_unit": spelling.stated_unit,
+        "abbreviated": spelling.abbreviated,
+        "codes": spelling.codes,
+        "orders": spelling.orders,
+        "middle_year": spelling.middle_year,
+    }
+
+
+def _spelling(stored: Mapping[str, Any]) -> Spelling:
+    return Spelling(
+        kind=stored["kind"],
+        decimal=stored["decimal"],
+        unit=stored["unit"],
+        stated_unit=stored["stated_unit"],
+        abbreviated=stored["abbreviated"],
+        codes=tuple(stored["codes"]),
+        orders=tuple(stored["orders"]),
+        middle_year=stored["middle_year"],
+    )
+
+
+def _to_version_2(contents: Contents) -> Contents:
+    """Version 1 kept no spellings, and read no date with a year of two digits first."""
+    arrays, settings = contents
+    unknown: dict[str, Any] = {"decimal": None, "unit": None, "stated_unit": "", "codes": []}
+    unknown |= {"abbreviated": False, "orders": ["day-first", "month-first"], "middle_year": None}
+    spellings = {settings["prediction"]: unknown | {"kind": "number"}}
+    for column in settings["columns"]:
+        spellings[column["name"]] = unknown | {"kind": column["kind"]}
+        if column["kind"] == "date":
+            spellings[column["name"]]["middle_year"] = 1970 + int(column["fill"] // 365.2425)
+    added = {"gp_version": 1, "spellings": spellings, "level": 0.95, "encoding": None}
+    return Contents(arrays, settings | added)
+
+
+FORMAT = Format("hetgp-table", upgrades=(_to_version_2,))

@@ -6,6 +6,7 @@ from typing import Any
 
 from uq_jax import checks, commands
 
+_FILES = ".csv, .csv.gz, .xlsx or .parquet"
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
@@ -24,7 +25,7 @@ def _add_fit(subparsers: Any) -> None:
     summary = "learn a model's errors from a table of targets and its predictions"
     fit = subparsers.add_parser("fit", help=summary, description=summary)
     add = fit.add_argument
-    add("table", type=Path, metavar="TABLE", help="CSV or Parquet: rows the model did not train on")
+    add("table", type=Path, metavar="TABLE", help=f"rows that the model did not train on: {_FILES}")
     add("--target", required=True, metavar="COLUMN", help="the true values")
     add("--prediction", required=True, metavar="COLUMN", help="the model's predictions")
     add("--out", required=True, type=Path, metavar="MODEL", help="the folder to save to")
@@ -32,7 +33,7 @@ def _add_fit(subparsers: Any) -> None:
     add("--drop", **_NAMES, help="do not use these")
     add("--text", **_NAMES, help="take these as categories, though they look like numbers or dates")
     add("--plot", type=_picture, metavar="FILE", help="draw diagnostics as .png, .pdf or .svg")
-    _add_shared(fit)
+    _add_shared(fit, "0.95", "utf-8")
 
 
 def _add_predict(subparsers: Any) -> None:
@@ -40,21 +41,25 @@ def _add_predict(subparsers: Any) -> None:
     predict = subparsers.add_parser("predict", help=summary, description=summary)
     add = predict.add_argument
     add("model", type=Path, metavar="MODEL", help="the folder that `hetgp-jax fit` saved")
-    add("table", type=Path, metavar="TABLE", help="CSV or Parquet: inputs and predictions")
-    add("--out", type=Path, metavar="FILE", help="CSV or .parquet (default: standard output)")
+    add("table", type=Path, metavar="TABLE", help=f"inputs and predictions: {_FILES}")
+    add("--out", type=Path, metavar="FILE", help=f"{_FILES} (default: standard output)")
     add("--prefix", default="", metavar="TEXT", help="put this before the new columns' names")
     add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
-    _add_shared(predict)
+    _add_shared(predict, "as in fit", "utf-8, or else as in fit")
 
 
-def _add_shared(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--level", type=_level, default=0.95, help="of intervals (default: 0.95)")
-    add = parser.add_argument_group("how TABLE is written").add_argument
-    add("--encoding", type=_encoding, default="utf-8", help="such as cp1252 (default: utf-8)")
+def _add_shared(parser: argparse.ArgumentParser, level: str, encoding: str) -> None:
+    parser.add_argument("--level", type=_level, help=f"of intervals (default: {level})")
+    add = parser.add_argument_group("how TABLE is written, where it does not show").add_argument
+    add("--sheet", metavar="NAME", help="of a workbook with several such tables")
+    add("--encoding", type=_encoding, help=f"such as cp1252 (default: {encoding})")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". for 1,234.5 or , for 1.234,5")
-    add("--dates", choices=["day-first", "month-first"], help="for dates such as 01/02/2024")
+    orders = ["day-first", "month-first", "year-first"]
+    add("--dates", choices=orders, help="for dates such as 01/02/03")
     words: dict[str, Any] = _NAMES | {"metavar": "WORD"}
-    add("--missing", **words, help="more words that mean an empty cell")
+    add("--missing", **words, help="more words or numbers that mean an empty cell")
+    values: dict[str, Any] = _NAMES | {"metavar": "NUMBER", "type": float}
+    add("--not-missing", **values, help="numbers such as -999 that are values, though far out")
 
 
 def _level(text: str) -> float:

@@ -18,14 +18,15 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         return run(options.out)
 
-    from hetgp_jax.cli.commands import fit, predict
+    # Imported here, so that --help and a mistyped option do not wait for pandas.
+    from hetgp_jax.cli import fitting, predicting
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # A column's name may not fit the locale.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            (fit if options.command == "fit" else predict)(options)
+            (fitting if options.command == "fit" else predicting).run(options)
             sys.stdout.flush()
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would try to flush once more when it exits.

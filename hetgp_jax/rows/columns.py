@@ -1,33 +1,42 @@
-"""From a data frame of numbers, dates and text to the GP's inputs."""
+"""From a data frame of numbers, dates, times and text to the GP's inputs."""
 
 import re
-import unicodedata
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from hetgp_jax.rows import levels
+from hetgp_jax.rows.levels import MIN_SHARED_ROWS, plain
 from hetgp_jax.rows.sources import MAX_COLUMNS
 from uq_jax.table import Table
 from uq_jax.warning import warn
 
-Kind = Literal["number", "date", "text"]
+Kind = Literal["number", "date", "time", "duration", "text"]
 
-MAX_LEVELS, MIN_LEVEL_ROWS = 48, 3
-# Among numbers and dates these mean "empty". In text they may be levels: NA is also Namibia.
-EMPTY_WORDS = frozenset(
-    {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "?", "."}
-)
-_CYCLES = np.array([1, 7, 365.2425])  # In days.
+NOUNS = {"time": "time of day"} | {kind: kind for kind in ("number", "date", "duration", "text")}
+# Past this, float64 gives neighbouring whole numbers one value.
+LARGEST_EXACT = 2**53
+# If the levels that are kept hold a smaller share of the rows, the column says next to nothing.
+_MIN_LEVEL_SHARE = 0.05
+# Unknown levels surprise at this many times their share in the fit, which chance rarely gives.
+_SURPRISE = 2
+# A date's place in the day, the week and the year is an input too. In days.
+_CYCLES = {"date": np.array([1, 7, 365.2425]), "time": np.array([1])}
+_KINDS: dict[str, Kind] = {  # By the answers of pandas' `infer_dtype`.
+    **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal"), "number"),
+    **dict.fromkeys(("datetime64", "datetime", "date", "period"), "date"),
+    **dict.fromkeys(("timedelta64", "timedelta"), "duration"),
+    "time": "time",
+}
 _CODE_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|code|zip)|index|row|rownames|unnamed: \d+)|.*[a-z]I[dD]"
 )
-
-
-def plain(text: Any) -> str:
-    """`text` without what people vary at will: letter case, spacing, and how letters are stored."""
-    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+_SERIAL_NAME = re.compile(
+    r"(?i:(.*[\W_])?(no|nr|serial|seq)\.?|.*#|(serial|order|invoice|row|record)[\W_]?num(ber)?)"
+    r"|.*[a-z]N[or]"
+)
 
 
 def named_as_code(name: str) -> bool:
@@ -42,8 +51,8 @@ class Column(NamedTuple):
         name: As it was in `fit`.
         kind: How its cells are read.
         levels: Of text, each with an input of 0 or 1. Other text is 0 in all.
-        fill: The median number or date, which stands in for an empty cell.
-        other: The share of fitted rows with an empty number or date, or with text of no level.
+        fill: Stands in for an empty cell that is not text. All that is a time is in days.
+        other: The share of fitted rows that were empty, or had text of no level.
     """
 
     name: str
@@ -55,13 +64,13 @@ class Column(NamedTuple):
     def inputs(self, cells: pd.Series) -> np.ndarray:
         """(N, K) finite numbers."""
         if self.kind == "text":
-            return self._codes(cells)[:, None] == np.arange(len(self.levels))
+            return levels.places(cells, self.levels)[:, None] == np.arange(len(self.levels))
         values = _amounts(cells, self.kind)
         empty = np.isnan(values)
         parts = [np.where(empty, self.fill, values)]
-        if self.kind == "date":
+        if (cycles := _CYCLES.get(self.kind)) is not None:
             # The remainder comes first, so that dates with no time of day give exact constants.
-            angle = 2 * np.pi * (parts[0][:, None] % _CYCLES) / _CYCLES
+            angle = 2 * np.pi * (parts[0][:, None] % cycles) / cycles
             parts += [np.sin(angle), np.cos(angle)]
         return np.column_stack([*parts, empty] if self.other else parts)
 
@@ -69,23 +78,17 @@ class Column(NamedTuple):
         """(N,) the cells that are empty or of no level, if the fit had far fewer of them."""
         if self.kind != "text":
             return np.isnan(_amounts(cells, self.kind)) & (self.other == 0)
-        unknown = self._codes(cells) < 0
-        return unknown & (unknown.mean() > 2 * self.other)
+        unknown = levels.places(cells, self.levels) < 0
+        return unknown & (unknown.mean() > _SURPRISE * self.other)
 
-    def summary(self) -> str:
+    def summary(self, unit: str = "") -> str:
         """How the column is used, in a few words."""
         share = f"{self.other:.1%}" if self.other >= 0.001 else "under 0.1%"
         if self.kind == "text":
             rest = f", {share} of rows rarer or empty" if self.other else ""
             return f"text, {len(self.levels)} level{'s' * (len(self.levels) > 1)}{rest}"
-        return self.kind + (f", {share} empty" if self.other else "")
-
-    def _codes(self, cells: pd.Series) -> np.ndarray:
-        codes, levels = _levels(cells)
-        known = {level: code for code, level in enumerate(self.levels)}
-        empty = known.get("", -1)  # A word for empty counts as empty, unless it is a level itself.
-        found = [known.get(level, empty if level in EMPTY_WORDS else -1) for level in levels]
-        return np.array(found, int)[codes]
+        what = f"{NOUNS[self.kind]} in {unit}" if unit else NOUNS[self.kind]
+        return what + (f", {share} empty" if self.other else "")
 
 
 class Encoding(NamedTuple):
@@ -95,9 +98,15 @@ class Encoding(NamedTuple):
     unused: Mapping[str, str]
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> Self:
-        """From a frame whose columns have distinct names. Their order does not matter."""
-        chosen = {name: _choose(frame[name]) for name in sorted(frame, key=lambda n: (plain(n), n))}
+    def of(cls, frame: pd.DataFrame, kinds: Mapping[str, Kind] | None = None) -> Self:
+        """From a frame whose columns have distinct names. Their order does not matter.
+
+        Without `kinds`, each column's is worked out from its type and its name.
+        """
+        chosen = {
+            name: _choose(frame[name], kinds[name] if kinds else _kind(frame[name]))
+            for name in sorted(frame, key=lambda name: (plain(name), name))
+        }
         encoding = cls(
             tuple(column for column in chosen.values() if isinstance(column, Column)),
             {name: reason for name, reason in chosen.items() if isinstance(reason, str)},
@@ -130,61 +139,72 @@ class Encoding(NamedTuple):
                 f"as {examples}. Their intervals are less reliable."
             )
 
-    def summary(self) -> Table:
+    def summary(self, units: Mapping[str, str] | None = None) -> Table:
         """A row for each column, which says how it is used."""
-        rows = [(column.name, column.summary()) for column in self.columns]
+        rows = [(c.name, c.summary((units or {}).get(c.name, ""))) for c in self.columns]
         rows += [(name, f"not used: {reason}") for name, reason in self.unused.items()]
         printable = [(name if name.isprintable() else repr(name), use) for name, use in rows]
         return Table(["column", "use"], printable)
 
 
-def _choose(cells: pd.Series) -> Column | str:
+def _choose(cells: pd.Series, kind: Kind) -> Column | str:
     """The encoding of a column, or the reason why it gets none."""
-    name, kind = str(cells.name), _kind(cells)
     if kind == "text":
         return _choose_levels(cells)
-    values = _amounts(cells, kind)
-    filled = values[~np.isnan(values)]
+    name, values = str(cells.name), _amounts(cells, kind)
+    filled = np.sort(values[~np.isnan(values)])
     if len(filled) == 0 or np.ptp(values) == 0:
         return "the same in every row"
-    if kind == "number" and named_as_code(name) and np.all(filled % 1 == 0):
-        return _choose_levels(cells)
-    return Column(name, kind, (), float(np.median(filled)), 1 - len(filled) / len(values))
+    if len(filled) < MIN_SHARED_ROWS:
+        return f"fewer than {MIN_SHARED_ROWS} rows have a value"
+    if _SERIAL_NAME.fullmatch(name) and np.all(filled % 1 == 0) and np.all(np.diff(filled) > 0):
+        return "a serial number"
+    return Column(name, kind, (), _typical(filled), 1 - len(filled) / len(values))
 
 
 def _choose_levels(cells: pd.Series) -> Column | str:
-    codes, levels = _levels(cells)
-    counts = pd.Series(np.bincount(codes), levels).groupby(level=0).sum().to_dict()
+    counts = levels.counts(cells)
     if len(counts) == 1:
         return "the same in every row"
-    ranked = sorted(counts, key=lambda level: (-counts[level], level not in EMPTY_WORDS, level))
-    kept = tuple(level for level in ranked[:MAX_LEVELS] if counts[level] >= MIN_LEVEL_ROWS)
+    kept = levels.commonest(counts)
     share = sum(counts[level] for level in kept) / len(cells)
-    if share < 0.05:
-        return "an identifier or free text, as few values repeat"
+    if share < _MIN_LEVEL_SHARE:
+        return f"an identifier or free text, as few values are in {MIN_SHARED_ROWS} rows or more"
     return Column(str(cells.name), "text", kept, other=1 - share)
 
 
+def _typical(ordered: np.ndarray) -> float:
+    """The median if enough rows share it, or else the mean of the middle tenth of the rows."""
+    median = ordered[len(ordered) // 2]
+    if np.count_nonzero(ordered == median) >= MIN_SHARED_ROWS:
+        return float(median)
+    outer = (len(ordered) - max(MIN_SHARED_ROWS, len(ordered) // 10)) // 2
+    return float(ordered[outer : len(ordered) - outer].mean())
+
+
 def _kind(cells: pd.Series) -> Kind:
-    held = pd.api.types.infer_dtype(cells.dropna())
-    if held in ("datetime64", "datetime", "date", "period"):
-        return "date"
-    amounts = ("floating", "integer", "mixed-integer-float", "decimal", "timedelta64", "timedelta")
-    return "number" if held in amounts else "text"
+    """What a column holds, but text for whole numbers that are labels."""
+    if (kind := _held(cells)) != "number":
+        return kind
+    values = _amounts(cells, kind)
+    filled = values[~np.isnan(values)]
+    if named_as_code(str(cells.name)) and np.all(filled % 1 == 0):
+        return "text"
+    # Time stamps in nanoseconds are as long as such codes, but do not repeat.
+    long = pd.api.types.infer_dtype(cells) == "integer" and np.any(abs(filled) > LARGEST_EXACT)
+    return "text" if long and cells.nunique() * MIN_SHARED_ROWS <= len(filled) else kind
+
+
+def _held(cells: pd.Series) -> Kind:
+    return _KINDS.get(pd.api.types.infer_dtype(cells.dropna()), "text")
 
 
 def _amounts(cells: pd.Series, kind: Kind) -> np.ndarray:
-    """Numbers, with dates and durations in days, and NaN for empty cells."""
+    """Numbers, with all that is a time in days, and NaN for empty cells."""
+    if cells.isna().all():
+        return np.full(len(cells), np.nan)
     try:
-        if isinstance(cells.dtype, pd.PeriodDtype):
-            cells = cells.dt.start_time
-        if kind == "date":
-            if _kind(cells) != "date" and cells.notna().any():
-                raise TypeError(f"its type is {cells.dtype}")
-            cells = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
-        if pd.api.types.infer_dtype(cells).startswith("timedelta"):
-            cells = pd.to_timedelta(cells).dt.total_seconds() / 86_400
-        values = pd.to_numeric(cells).to_numpy(float, na_value=np.nan)
+        values = _converted(cells, kind).to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"Column {cells.name!r} held {kind}s in fit, and now does not ({error}). Convert it."
@@ -196,10 +216,19 @@ def _amounts(cells: pd.Series, kind: Kind) -> np.ndarray:
     return values
 
 
-def _levels(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Each cell's place in a list of levels. 7, 7.0 and "007" are one; an empty cell is ""."""
-    if cells.dtype == object:  # It may hold anything, even lists.
-        cells = cells.map(str, na_action="ignore")
-    codes, distinct = cells.factorize(use_na_sentinel=False)
-    texts = ["" if pd.isna(value) else plain(value) for value in distinct]
-    return codes, [re.sub(r"^0*(\d+?)(\.0*)?$", r"\1", text) for text in texts]
+def _converted(cells: pd.Series, kind: Kind) -> pd.Series:
+    # Text may spell numbers, and a time of day is the duration since midnight.
+    held = _held(cells)
+    if held != kind and (kind, held) not in (("number", "text"), ("time", "duration")):
+        raise TypeError(f"its type is {cells.dtype}")
+    if held == "date":
+        if isinstance(cells.dtype, pd.PeriodDtype):
+            cells = cells.dt.start_time
+        cells = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+    elif held == "time":
+        cells = cells.astype(object).map(
+            lambda time: time.replace(tzinfo=None).isoformat(), na_action="ignore"
+        )
+    if kind == "number":
+        return pd.to_numeric(cells)
+    return pd.to_timedelta(cells).dt.total_seconds() / 86_400

@@ -1,12 +1,15 @@
 """The scikit-learn estimator. All fits but one use `TINY`, and so share one compiled program."""
 
+import pickle
+
 import joblib
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sklearn
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.frozen import FrozenEstimator
@@ -208,3 +211,61 @@ def test_bad_input_is_refused_before_any_training(given, settings, x, error, mes
     with pytest.raises(error, match=message):
         ResidualGPRegressor(**{"estimator": Ridge()} | settings).fit(x, np.arange(8))
     assert given == []
+
+
+def test_an_arrow_table_is_the_frame_that_it_holds(fitted, given):
+    frame, y, _ = houses(1000, 1)
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    np.testing.assert_array_equal(
+        fitted.predict(table.select([4, 3, 2, 1, 0])), fitted.predict(frame)
+    )
+    models = [ResidualGPRegressor(pipeline()).fit(rows, y.to_numpy()) for rows in (frame, table)]
+    for from_frame, from_table in zip(*given, strict=True):
+        np.testing.assert_array_equal(from_table, from_frame)
+    assert list(models[1].feature_names_in_) == list(frame)
+
+
+def test_rows_whose_labels_are_at_odds_are_refused(fitted, given):
+    frame, y, _ = houses(1000, 1)
+    model = ResidualGPRegressor(pipeline())
+    for call in (
+        lambda: model.fit(frame, y.sort_values()),
+        lambda: model.fit(frame, y, groups=frame["roof"].sort_index()),
+        lambda: fitted.predict_uncertainty(frame).log_prob(y.sort_values()),
+    ):
+        with pytest.raises(ValueError, match="have different labels"):
+            call()
+    assert given == []
+
+
+class Uncloneable(RegressorMixin, BaseEstimator):
+    """Like `CatBoostRegressor(cat_features=["c"])`, it copies a setting."""
+
+    def __init__(self, cat_features, warm_start=False):
+        self.cat_features, self.warm_start = list(cat_features), warm_start
+
+    def fit(self, X, y):
+        self.mean_ = np.mean(y)
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.mean_)
+
+
+def test_a_regressor_that_cannot_be_cloned_is_copied(draw, given):
+    (x, y, _), regressor = draw(60), Uncloneable(["c"])
+    with pytest.raises(RuntimeError, match="Cannot clone"):
+        clone(regressor)
+    model = ResidualGPRegressor(regressor, cv=KFold(3)).fit(x, y)
+    np.testing.assert_allclose(given[0][2], cross_val_predict(DummyRegressor(), x, y, cv=KFold(3)))
+    assert model.estimator_.mean_ == y.mean() and not hasattr(regressor, "mean_")
+    with pytest.raises(ValueError, match="Turn warm_start off"):
+        ResidualGPRegressor(Uncloneable(["c"], warm_start=True)).fit(x, y)
+
+
+def test_a_pickle_holds_no_rare_text(draw):
+    x, y, _ = draw(101)
+    mails = [f"person{row // 4}@example.org" for row in range(101)]
+    frame = pd.DataFrame({"mail": mails, "town": ["Ely"] * 97 + ["Looe"] * 4, "pay": 1e4 + x[:, 0]})
+    stored = pickle.dumps(ResidualGPRegressor(DummyRegressor(), preset=TINY).fit(frame, y))
+    assert b"ely" in stored and not any(text in stored.lower() for text in (b"person", b"looe"))

@@ -1,192 +1,202 @@
-"""From a sheet's text to numbers and dates. What could be read in two ways is refused."""
+"""Reads a sheet's columns, by what the user told, the file shows, and the model remembers."""
 
 import functools
+import re
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from hetgp_jax.cli.files.reading import Sheet
-from hetgp_jax.rows.columns import EMPTY_WORDS, MAX_LEVELS, Kind, named_as_code
+from hetgp_jax.cli.cells import clocks, codes, numbers, units
+from hetgp_jax.cli.cells.dates import Dates
+from hetgp_jax.cli.cells.text import Doubt, matches, only, refuse, tidy
+from hetgp_jax.cli.files.sheet import SHOWN_LENGTH, Sheet
+from hetgp_jax.rows.columns import NOUNS
+from hetgp_jax.rows.levels import EMPTY_WORDS
+from hetgp_jax.table_model import DATE_ORDERS, Spelling
 
-# For each --decimal, the marks that may stand between thousands.
-_THOUSANDS = {None: "[ ']", ".": "[ ',]", ",": "[ '.]"}
-_NUMBER = {
-    decimal: rf"[+-]?((\d+|[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}})({point}\d*)?|{point}\d+)"
-    r"(e[+-]?\d+)?"
-    for decimal, mark in _THOUSANDS.items()
-    for point in [f"[{decimal or '.'}]"]
-}
-_ANY_NUMBER = f"({_NUMBER['.']}|{_NUMBER[',']})"
-_WITH_UNIT = rf"[(+-]?([$€£¥₹]|usd|eur|gbp|chf)? ?{_ANY_NUMBER} ?\D{{0,6}}[23]?"
+# So many rows of each column are asked for the file's decimal mark.
+_HINT_ROWS = 5_000
+# A message offers --missing for so many stray words.
+_SHOWN_WORDS = 4
+_EMPTY = f"(?i){'|'.join(map(re.escape, sorted(EMPTY_WORDS)))}"
 
-_MONTH, _TIME = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r"([ t,]+\d\d?:\d.*)?"
-_YEAR_LAST = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)"
-_DATE = (
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d{{4}}-\d\d|{_YEAR_LAST}"
-    rf"|\d\d?[-. ]+{_MONTH}[-., ]+(\d{{4}}|\d\d)|{_MONTH}[. ]+(\d\d?,? +)?\d{{4}}){_TIME}"
-)
+
+class Told(NamedTuple):
+    """The options --decimal, --dates, --missing and --not-missing."""
+
+    decimal: str | None = None
+    dates: str | None = None
+    missing: tuple[str, ...] = ()
+    not_missing: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
 class Parser:
-    """Reads a sheet's columns, by position, with the options --decimal, --dates and --missing."""
+    """Reads some `rows` of a sheet. Only `in_fit` does it work out units and codes for empty."""
 
     sheet: Sheet
-    decimal: str | None = None
-    dates: str | None = None
-    missing: tuple[str, ...] = ()
+    rows: np.ndarray
+    told: Told
+    in_fit: bool
 
-    def kind(self, position: int) -> Kind:
-        """What most of a column looks like. `column` then refuses the cells that differ."""
-        text = self._tidy(position)
-        counts = text[text != ""].value_counts()
-        distinct = counts.index.to_series()
+    def read(
+        self, spellings: Mapping[int, Spelling]
+    ) -> tuple[dict[int, pd.Series], dict[int, Spelling]]:
+        """By position, each column's values, and its spelling with all that was worked out.
 
-        def share(pattern: str) -> float:
-            fits = _matches(distinct, pattern)
-            return max(fits.mean(), np.average(fits, weights=counts.to_numpy(int)))
-
-        if counts.empty:
-            return "text"
-        if share(_DATE) > 0.5:
-            return "date"
-        zero_padded = share(r"\d+") == 1 and share(r"0\d+") > 0
-        if zero_padded or (named_as_code(str(text.name)) and share(_ANY_NUMBER) < 1):
-            return "text"
-        # "12 kg" and the like may be levels. If there are too many, the amounts would be lost.
-        many = len(distinct) > min(MAX_LEVELS, len(text) / 3)
-        return "number" if share(_WITH_UNIT if many else _ANY_NUMBER) > 0.5 else "text"
-
-    def column(self, position: int, kind: Kind, mend: str = "") -> pd.Series:
-        """The cells as `kind`. `mend` ends the message about one that is not of that kind."""
-        if kind == "text":
-            return self.sheet.text(position).mask(self._bare(position).isin(self._missing), "")
-        text = self._tidy(position)
-        values = self._dates(text) if kind == "date" else self._numbers(text, position)
-        if (stray := (text != "").to_numpy(bool) & values.isna().to_numpy()).any():
-            row = int(stray.argmax())
-            cell, *others = self.sheet.text(position)[stray].str.strip().str[:40].unique()[:4]
-            words = " ".join(f"--missing={word!r}" for word in (cell, *others))
-            advice = f"Correct the line, or pass {words} if that means empty{mend}."
-            if kind == "number":
-                advice = _notation_advice(text[stray], text) or advice
-            raise ValueError(
-                f"{self.sheet.where(row)}: {cell!r} in column {text.name!r} is not a {kind}. "
-                + advice
-            )
-        return values
-
-    def with_points(self, position: int, is_number: bool) -> pd.Series | None:
-        """A column's text with decimal points, if it holds numbers with decimal commas.
-
-        Unless it `is_number` for the model, it must show a comma: 100.200 may be an identifier.
+        One error names every column that cannot be read for certain.
         """
-        if self._notation(position) != ",":
-            return None
-        text = self._tidy(position)
-        marked = text.str.contains("[,.]" if is_number or text.str.contains(",").any() else ",")
-        if not marked.any() or not _matches(text[text != ""], _NUMBER[","]).all():
-            return None
-        return self.sheet.text(position).mask(marked, _without_marks(text, ","))
-
-    @functools.cached_property
-    def _missing(self) -> list[str]:
-        return [word.strip().lower() for word in self.missing]
-
-    def _bare(self, position: int) -> pd.Series:
-        return self.sheet.text(position).str.strip().str.lower()
-
-    def _tidy(self, position: int) -> pd.Series:
-        """A column's text in lower case and with plain signs, and "" for each word for empty."""
-        text = self._bare(position)
-        for fancy, simple in {"\u2212": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"}.items():
-            text = text.str.replace(fancy, simple, regex=False)
-        empty = text.isin(EMPTY_WORDS) | self._bare(position).isin(self._missing)
-        if self._missing:  # A code such as -999 is written -999.0 in a column with decimals.
-            empty |= self._unpadded(text).isin(self._unpadded(pd.Series(self._missing)))
-        return text.mask(empty, "")
-
-    def _unpadded(self, text: pd.Series) -> pd.Series:
-        """Without the zeros that end a number's decimals."""
-        point = f"[{self.decimal or '.'}]"
-        text = text.str.replace(rf"^([+-]?\d+{point}\d*?)0+$", r"\1", regex=True)
-        return text.str.replace(rf"^([+-]?\d+){point}$", r"\1", regex=True)
-
-    def _notation(self, position: int) -> str | None:
-        """--decimal is about text. Parquet's own numbers have been written out with points."""
-        held = self.sheet.cells.field(position).type
-        return "." if pa.types.is_floating(held) or pa.types.is_decimal(held) else self.decimal
-
-    def _numbers(self, text: pd.Series, position: int) -> pd.Series:
-        decimal = self._notation(position)
-        valid = _matches(text, _NUMBER[decimal])
-        if decimal is None and self.sheet.separator in (";", "\t"):
-            pointed = valid & text.str.contains(".", regex=False).to_numpy(bool)
-            if pointed.any() and not self._has_decimal_point:
-                row = int(pointed.argmax())
-                raise ValueError(
-                    f"{self.sheet.where(row)}: the point in {text[row]!r}, in column "
-                    f"{text.name!r}, could mark decimals or thousands. Pass --decimal . for "
-                    "decimals, or --decimal , for thousands."
-                )
-        digits = _without_marks(text.where(valid, "nan"), decimal).str.lstrip("+")
-        values = pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return pd.Series(np.where(np.isfinite(values), values, np.nan), name=text.name)
-
-    @functools.cached_property
-    def _has_decimal_point(self) -> bool:
-        """Whether some number in the sheet, such as 0.25, cannot have points between thousands."""
-        return any(
-            (_matches(text, _NUMBER["."]) & ~_matches(text, _NUMBER[","])).any()
-            for text in map(self._tidy, range(len(self.sheet.names)))
+        dates = {p: Dates(self.tidied(p)) for p, s in spellings.items() if s.kind == "date"}
+        orders = set(DATE_ORDERS).intersection(
+            *(column.possible_orders(DATE_ORDERS) for column in dates.values())
         )
+        values, worked_out, doubts = {}, dict(spellings), {}
+        for position, spelling in spellings.items():
+            try:
+                if spelling.kind == "text":
+                    values[position] = self._text(position)
+                    continue
+                if spelling.kind == "number":
+                    found, worked_out[position] = self._numbers(position, spelling)
+                elif spelling.kind == "date":
+                    found, worked_out[position] = self._dates(dates[position], spelling, orders)
+                else:
+                    found, worked_out[position] = self._durations(position, spelling)
+                if spelling.kind != "number":
+                    stray = found.isna() & (self.tidied(position) != "")
+                    refuse(stray, f"is not a {NOUNS[spelling.kind]}")
+                values[position] = found
+            except Doubt as doubt:
+                doubts[position] = doubt
+        if doubts:
+            raise ValueError(self._message(doubts))
+        return values, worked_out
 
-    def _dates(self, text: pd.Series) -> pd.Series:
-        orders = [self.dates] if self.dates else ["day-first", "month-first"]
-        readings = sorted((_dates(text, order) for order in orders), key=pd.Series.count)
-        worse, better = readings[0], readings[-1]
-        differ = (worse != better) & worse.notna()
-        if worse.count() == better.count() and differ.any():
-            row = int(differ.argmax())
-            raise ValueError(
-                f"{self.sheet.where(row)}: {text[row]!r} in column {text.name!r} could start with "
-                "the day or the month. Pass --dates day-first or --dates month-first."
+    def tidied(self, position: int) -> pd.Series:
+        """A column's text in plain characters, with "" for each word for empty."""
+        text = tidy(self._text(position))
+        return only(text, ~matches(text, _EMPTY))
+
+    def _text(self, position: int) -> pd.Series:
+        text = self.sheet.columns[position].text().iloc[self.rows]
+        words = [word.strip().lower() for word in self.told.missing]
+        return text.mask(text.str.strip().str.lower().isin(words), "") if words else text
+
+    def _numbers(self, position: int, spelling: Spelling) -> tuple[pd.Series, Spelling]:
+        text = self.tidied(position)
+        if self.in_fit:
+            spelling = spelling._replace(abbreviated=units.is_abbreviated(text))
+        amounts = units.split(text, spelling.abbreviated)
+        held = self.sheet.columns[position].held_as_numbers()[self.rows]
+        written = only(amounts.digits, ~held)
+        mark = self._decimal_mark(amounts._replace(digits=written), spelling.decimal)
+        if mark:
+            numbers.refuse_other_mark(written, mark, told=self.told.decimal is not None)
+        values = numbers.values(written, mark or ".")
+        if held.any():
+            values[held] = numbers.values(amounts.digits[held], ".")
+        refuse(np.isnan(values) & text.ne("").to_numpy(bool), "is not a number")
+
+        as_typed = values * np.sign(amounts.factor)
+        empty = np.isin(as_typed, self._missing_numbers[mark or "."])
+        if self.in_fit:
+            found = codes.found_in(np.where(empty, np.nan, as_typed)[np.abs(amounts.factor) <= 1])
+            spelling = spelling._replace(codes=found)
+        kept = tuple(code for code in spelling.codes if code not in self.told.not_missing)
+        empty |= np.isin(as_typed, kept) & (np.abs(amounts.factor) <= 1)
+        amounts = amounts._replace(digits=only(amounts.digits, ~empty))
+        unit = amounts.commonest_unit() if self.in_fit else spelling.unit
+        stated = "" if spelling.stated_unit in units.SCALING else spelling.stated_unit
+        units.refuse_others(amounts, unit or stated, self.in_fit)
+        values = np.where(empty, np.nan, values * amounts.factor)
+        return pd.Series(values, text.index), spelling._replace(decimal=mark, unit=unit, codes=kept)
+
+    @functools.cached_property
+    def _missing_numbers(self) -> dict[str, np.ndarray]:
+        """Those of --missing under each decimal mark, so that -999 also stands for -999.0."""
+        words = tidy(pd.Series(self.told.missing, dtype="string[pyarrow]"))
+        return {mark: numbers.values(words, numbers.shown_mark(words) or mark) for mark in ".,"}
+
+    def _decimal_mark(self, amounts: units.Amounts, in_model: str | None) -> str | None:
+        """As told or as the column shows, or else as all hints agree. None if it has no marks."""
+        digits = amounts.digits
+        shown, doubtful = numbers.shown_mark(digits), numbers.allow_both(digits)
+        # One typed 1,5 must not turn every 1.234 into thousands.
+        if self.told.decimal or (shown and doubtful.sum() <= numbers.allow_one(digits).sum()):
+            return self.told.decimal or shown
+        if shown:
+            return numbers.settled_mark(doubtful, {shown, *self._marks_of_file})
+        hints = self._marks_of_file | ({in_model} if in_model else set())
+        if matches(digits, r".*\..*").any():
+            told_twice = self._marks_of_file == {","} and in_model == ","
+            usual = self.sheet.has_decimal_points and not told_twice
+        else:
+            usual = bool(doubtful.any()) and amounts.commonest_unit() in units.POINT_CURRENCIES
+        return numbers.settled_mark(doubtful, hints | {"."} if usual else hints)
+
+    @functools.cached_property
+    def _marks_of_file(self) -> set[str]:
+        """The decimal marks that its columns of numbers show."""
+        marks, rows = set(), self.rows[:_HINT_ROWS]
+        for column in self.sheet.columns:
+            head = column._replace(values=column.values[: rows.max(initial=0) + 1])
+            text = tidy(only(head.text(), ~head.held_as_numbers()).iloc[rows])
+            amounts = units.split(text, abbreviated=False)
+            if amounts.found.sum() > text.ne("").sum() / 2:
+                marks.add(numbers.shown_mark(amounts.digits))
+        return {mark for mark in marks if mark}
+
+    def _dates(
+        self, dates: Dates, spelling: Spelling, of_file: set[str]
+    ) -> tuple[pd.Series, Spelling]:
+        told = self.told.dates
+        allowed = (told,) if told else spelling.orders
+        orders = dates.possible_orders(allowed)
+        orders = tuple(order for order in orders if order in of_file) or orders
+        if told:
+            dates.refuse_other_orders(told, "--dates says")
+        else:
+            why = "in the fit" if len(allowed) == 1 else "others there are"
+            dates.refuse_other_orders(orders[0], why)
+            dates.refuse_ambiguity(orders)
+        middle = dates.middle_year(orders[0]) if self.in_fit else spelling.middle_year
+        return dates.in_utc(orders[0], middle), spelling._replace(orders=orders, middle_year=middle)
+
+    def _durations(self, position: int, spelling: Spelling) -> tuple[pd.Series, Spelling]:
+        text = self.tidied(position)
+        if spelling.kind == "time":  # Timetables run past 24:00.
+            times = clocks.times(text)
+            later = clocks.durations(text.where(times.isna(), ""), clocks.HOURS_AND_MINUTES)
+            return times.fillna(later), spelling
+        two_parts = spelling.unit or clocks.two_parts_of(text)
+        return clocks.durations(text, two_parts), spelling._replace(unit=two_parts)
+
+    def _message(self, doubts: Mapping[int, Doubt]) -> str:
+        """An example of each problem, with the other columns that have it, and its mend."""
+        alike = defaultdict(list)
+        for position, doubt in doubts.items():
+            alike[doubt.problem, doubt.mend or self._mend(position, doubt)].append(position)
+        sentences = []
+        for (problem, mend), (position, *others) in alike.items():
+            row = self.rows[doubts[position].cells.argmax()]
+            cell = self.sheet.row(row)[position].strip()[:SHOWN_LENGTH]
+            names = ", ".join(repr(self.sheet.names[other]) for other in others)
+            sentences.append(
+                f"{self.sheet.where(row)}: {cell!r} in column {self.sheet.names[position]!r} "
+                f"{problem}{f'; likewise in {names}' if others else ''}. {mend}"
             )
-        return better
+        return " ".join(sentences)
 
-
-def _matches(text: pd.Series, pattern: str) -> np.ndarray:
-    return text.str.fullmatch(f"({pattern})").to_numpy(bool)
-
-
-def _without_marks(text: pd.Series, decimal: str | None) -> pd.Series:
-    return text.str.replace(_THOUSANDS[decimal], "", regex=True).str.replace(",", ".", regex=False)
-
-
-def _notation_advice(stray: pd.Series, text: pd.Series) -> str | None:
-    """What to do if the first stray cell is a number in another notation, or has a unit."""
-    examples = {",": "1.234,5 or 12,5", ".": "1,234.5 or 12.5"}
-    options = [
-        f"--decimal {decimal} if numbers are written like {example}"
-        for decimal, example in examples.items()
-        if _matches(stray[:1], _NUMBER[decimal]).all()
-    ]
-    if options:
-        return f"Pass {', or '.join(options)}."
-    if _matches(stray, _WITH_UNIT).sum() > max(1, text.ne("").sum() / 10):
-        return (
-            "Write plain numbers, such as -12.5, with no units; or fit with --drop on the column."
-        )
-    return None
-
-
-def _dates(text: pd.Series, order: str) -> pd.Series:
-    """Times in UTC, with NaT for each cell that is no date in this order of day and month."""
-    text = text.where(_matches(text, _DATE), "")
-    year_first = r"\3-\2-\1" if order == "day-first" else r"\3-\1-\2"
-    rewrites = {f"^{_YEAR_LAST}": year_first, r"^([7-9]\d-\d)": r"19\1", r"^(\d\d-\d)": r"20\1"}
-    for pattern, replacement in rewrites.items():
-        text = text.str.replace(pattern, replacement, regex=True)
-    return pd.to_datetime(text.str.upper(), format="mixed", utc=True, errors="coerce")
+    def _mend(self, position: int, doubt: Doubt) -> str:
+        """The advice for stray cells."""
+        name = self.sheet.names[position]
+        words = self._text(position)[doubt.cells].str.strip().str[:SHOWN_LENGTH].unique()
+        options = [" ".join(f"--missing={word!r}" for word in words) + " if that means empty"]
+        options = options if len(words) <= _SHOWN_WORDS else []
+        options += [f"--text {name!r}", f"--drop {name!r}"] if self.in_fit else []
+        cells = "the cell" if doubt.cells.sum() == 1 else f"those {doubt.cells.sum():,} cells"
+        return f"Correct {cells}{', or pass ' if options else ''}{', or '.join(options)}."

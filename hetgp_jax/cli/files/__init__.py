@@ -1,1 +1,5 @@
-"""From a file to named columns of cells, with nothing yet interpreted, and back."""
+"""From a file to a `sheet` of named columns, with nothing yet interpreted, and back.
+
+`formats` picks `delimited`, `workbook` or `parquet` by a file's name. The first two look for the
+`header`. What is written goes to its `destination` whole or not at all.
+"""

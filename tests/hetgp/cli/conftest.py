@@ -1,8 +1,11 @@
 """One real fit serves all the command's tests: the others stop where training starts."""
 
 import contextlib
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from sales_table import (
     CLEAN,
@@ -12,6 +15,12 @@ from sales_table import (
     run,
     sales,
 )
+
+from hetgp_jax import table_model
+from hetgp_jax.cli.cells import kinds
+from hetgp_jax.cli.cells.parsing import Parser, Told
+from hetgp_jax.cli.files.sheet import Cells, Sheet
+from hetgp_jax.table_model import Spelling
 
 
 @pytest.fixture(scope="session")
@@ -69,7 +78,8 @@ def refusal(capsys):
         capsys.readouterr()
         with pytest.raises(SystemExit, match=r"^2$"):
             command(*arguments)
-        (line,) = capsys.readouterr().err.splitlines()
+        lines = capsys.readouterr().err.splitlines()
+        (line,) = (line for line in lines if not line.startswith("hetgp-jax: warning: "))
         return line
 
     return refusal
@@ -80,3 +90,71 @@ def clean_results(home):
     (home / "clean.csv").write_bytes(CLEAN.encode())
     run("predict", home / "model", home / "clean.csv", "--out", home / "out.csv")
     return as_table((home / "out.csv").read_text(encoding="utf-8"))[RESULTS]
+
+
+class Reading(NamedTuple):
+    """One column as the command read it. `again` reads other cells as `predict` then would."""
+
+    values: pd.Series
+    spelling: Spelling
+
+    def again(self, cells, **told):
+        values, _ = _parser(cells, "x", False, told).read({0: self.spelling})
+        return values[0]
+
+
+def _parser(cells, name, in_fit, told):
+    values = pa.chunked_array([cells])
+    rows = np.arange(len(values))
+    sheet = Sheet("t.csv", [Cells(name, values)], rows + 2, "line", has_decimal_points=True)
+    return Parser(sheet, rows, Told(**told), in_fit)
+
+
+@pytest.fixture
+def column():
+    """Reads a list of cells as `fit` reads a column of a file with commas."""
+
+    def read(cells, name="x", **told):
+        parser = _parser(cells, name, True, told)
+        values, spellings = parser.read({0: Spelling(kinds.kind_of(parser.tidied(0)))})
+        return Reading(values[0], spellings[0])
+
+    return read
+
+
+@pytest.fixture
+def fit_quickly(tmp_path, home, monkeypatch):
+    """Runs all of `fit` but the training, and returns the folder.
+
+    The GP is that of `home`, so the folder is for `given`, which does not use it.
+    """
+    gp = table_model.load(home / "model").gp
+
+    def fit(table, *options):
+        with monkeypatch.context() as patch:
+            patch.setattr(table_model, "train", lambda *_: gp)
+            patch.setattr("hetgp_jax.cli.fitting._check", lambda *_: None)
+            run("fit", table, *OUTCOMES, "--out", tmp_path / "quick", *options)
+        return tmp_path / "quick"
+
+    return fit
+
+
+@pytest.fixture
+def given(monkeypatch, capsys):
+    """Runs `predict` up to the GP, and returns the columns that this would get, and the level."""
+
+    def predict(model, table, *options):
+        calls = []
+
+        def results(_, frame, prediction, level):
+            calls.append((frame, level))
+            return np.zeros((len(frame), len(RESULTS)))
+
+        capsys.readouterr()
+        with monkeypatch.context() as patch:
+            patch.setattr(table_model.TableModel, "results", results)
+            run("predict", model, table, *options)
+        return calls[0]
+
+    return predict

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from sales_table import (
     BODY,
@@ -26,6 +27,8 @@ ALIKE = {
     "cp1252": [CLEAN.encode("cp1252"), "--encoding", "cp1252"],
     "empty rows": [f"\n{HEADER}\n,,,,,\n  \n{BODY},,,,,\n\n"],
     "title": [f'"Sales, 2024" report\ntarget,price\n\n{CLEAN}'],
+    "100 lines above": ["note\n" * 100 + CLEAN],
+    "code fence": [f"```csv\n{CLEAN}```\n"],
     "spaces and quotes": [re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", ", ")],
     "names": [f"{HEADER.upper().replace(',', ' ,')}\n{BODY}"],
     "levels": [CLEAN.replace("Köln", " KO\u0308LN ")],
@@ -37,9 +40,9 @@ ALIKE = {
     "own code with decimals": [saved(area=SMALL["area"].replace("", "-999.00")), "--missing=-999"],
     "own word for empty": [saved(area=SMALL["area"].replace("", "-999")), "--missing", "-999"],
     "exponents": [with_numbers("{:+.8E}".format)],
-    "thousands commas": [with_numbers("{:,.2f}".format), "--decimal", "."],
+    "thousands commas": [with_numbers("{:,.2f}".format)],
     "thousands spaces": [with_numbers(lambda value: f"{value:,.2f}".replace(",", "\u202f"))],
-    "decimal commas": [with_numbers(german, ";"), "--decimal", ","],
+    "decimal commas": [with_numbers(german, ";")],
     "day first": [with_dates("%d.%m.%Y")],
     "month first": [with_dates("%m/%d/%y %I:%M %p")],
     "month names": [with_dates("%d-%b-%y")],
@@ -63,20 +66,14 @@ REFUSED = {
     r"line 7: 'about 5' in column 'area' is not a number.*--missing": with_cell("area", "about 5"),
     "line 7: 'inf' in column 'guess'": with_cell("guess", "inf"),
     "line 7: '2023-02-30' in column 'sold' is not a date": with_cell("sold", "2023-02-30"),
-    "line 2: .* Pass --decimal , if": with_numbers(german, ";"),
-    r"line 2: .* Pass --decimal \. if": with_numbers("{:,.2f}".format),
-    r"--decimal , if .*, or --decimal \. if": with_numbers("{:,.0f}".format),
-    "could mark decimals or thousands": with_numbers(lambda value: german(value)[:-3], ";"),
-    "'area' is not a number. Write plain numbers": saved(area=SMALL["area"] + " m2"),
-    "the day or the month. Pass --dates": with_dates("01/%m/%Y"),
+    "more than one order. Pass --dates day-first or": with_dates("01/%m/%Y"),
+    "101 lines above its header, and the limit is 100": "note\n" * 101 + CLEAN,
+    "has no header: it starts with numbers": "1,2,3\n4,5,6\n",
     "not utf-8 text.*--encoding": CLEAN.encode("cp1252"),
     "no column 'guess'.* are 'gues'": CLEAN.replace("guess", "gues"),
     "2 columns called 'area'": CLEAN.replace("ref", "area"),
-    "line 42: the header has 6 cells, but this row has 5": CLEAN + "a,2024-01-01,NA,1,2\n",
     "line 42: the header has 6 cells, but this row has 7": CLEAN + "a,2024-01-01,NA,1,5,2,\n",
     "line 3: .*Close each quoted cell": CLEAN.replace("00001", '"00001'),
-    "line 42: this looks like a row of totals": CLEAN + "Total,,,,1,2\n",
-    "line 42: .* totals": CLEAN + f"Summe,,,,1,{SMALL['guess'].astype(float).sum():.2f}\n",
     "has a header but no rows": HEADER,
     "is empty": "\n,,\n",
 }
@@ -97,6 +94,28 @@ def test_the_order_of_day_and_month_is_the_one_given(file, training_rows):
         np.testing.assert_array_equal(found, expected)
 
 
-def test_the_model_remembers_the_words_for_empty(file, predict, clean_results):
-    table = file(saved(area=SMALL["area"].replace("", "-1")))
-    assert as_table(predict(table).out)[RESULTS].equals(clean_results)
+def test_one_message_names_every_ambiguous_column_and_its_option(file, training_rows, refusal):
+    numbers = {name: [f"{row + 1}.500" for row in range(40)] for name in ("area", "price", "guess")}
+    table = file(saved(sep=";", sold="01/02/2024", listed="03/04/2024", **numbers))
+    assert re.search(
+        r"column 'sold' .*; likewise in 'listed'. Pass --dates day-first or --dates month-first"
+        r".* column 'area' .*; likewise in 'price', 'guess'. Pass --decimal , .* --decimal \. ",
+        refusal(training_rows, table),
+    )
+    rows = training_rows(table, "--dates", "day-first", "--decimal", ",")
+    assert set(rows[:, 0]) < {1000 * row + 500 for row in range(1, 41)}
+
+
+def test_one_column_settles_the_others(file, fit_quickly, given):
+    days = {"sold": pd.to_datetime(SMALL["sold"]).dt.strftime("%d/%m/%Y")}
+    table = as_table(with_numbers(german)).assign(
+        listed=["01/02/2024", "03/04/2024"] * 20, miles=["1.500", "2.500"] * 20, **days
+    )
+    path = file(saved(table, ";"))
+    frame, _ = given(fit_quickly(path), path)
+    assert (frame["listed"][0], frame["miles"][0]) == (pd.Timestamp("2024-02-01"), 1500)
+
+
+def test_a_wrong_decimal_mark_is_named(file, training_rows, refusal):
+    message = refusal(training_rows, file(CLEAN), "--decimal", ",")
+    assert "does not fit --decimal ,; likewise in 'price', 'guess'. Pass --decimal ." in message

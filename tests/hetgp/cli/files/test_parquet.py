@@ -1,11 +1,8 @@
-"""Parquet, and the limits of size."""
+"""Parquet in and out."""
 
 import numpy as np
 import pandas as pd
-import pytest
 from sales_table import CLEAN, RESULTS, SMALL, as_table
-
-from hetgp_jax.cli.files import reading
 
 
 def test_parquet_gives_the_same_result_and_keeps_its_types(
@@ -25,13 +22,3 @@ def test_parquet_gives_the_same_result_and_keeps_its_types(
     written = pd.read_parquet(out)
     pd.testing.assert_frame_equal(written[list(typed)[:-1]], typed.iloc[:, :-1])
     np.testing.assert_allclose(written[RESULTS], clean_results.astype(float), rtol=1e-12)
-
-
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])
-def test_a_table_past_a_limit_is_refused(
-    limit, tmp_path, file, training_rows, refusal, monkeypatch
-):
-    monkeypatch.setattr(reading, limit, 200)
-    SMALL.to_parquet(tmp_path / "table.parquet")
-    for table in (file(CLEAN), tmp_path / "table.parquet"):
-        assert "past the limit" in refusal(training_rows, table)

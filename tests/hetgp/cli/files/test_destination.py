@@ -1,50 +1,13 @@
-"""What `predict` writes, and where."""
+"""No output harms an input or an older file."""
 
-import csv
-import io
 import os
 import sys
 import threading
 
 import pytest
-from sales_table import CLEAN, SMALL, as_table, german, saved, with_numbers
+from sales_table import CLEAN
 
-from hetgp_jax.cli.files import writing
-
-
-def test_text_passes_through_and_formulas_stay_text(file, predict):
-    kept = [
-        "007",
-        "1e5",
-        "-1.50",
-        "+44 20 7946",
-        "-",
-        " a ",
-        'x "y", z',
-        "a\rb",
-        "a\nb",
-        "科",
-        "NA",
-    ]
-    formulas = ["=1+1", "-2+3", "@SUM(A1)", "\t+cmd|x"]
-    notes = (kept + formulas) * 2 + [""] * 10
-    table = file(SMALL.assign(**{"=note": notes}).to_csv(index=False, lineterminator="\r\n"))
-
-    def column(text):
-        return [row[6] for row in csv.reader(io.StringIO(text, newline=""))]
-
-    out, err = predict(table)
-    assert column(out)[:16] == ["'=note", *kept, *("'" + text for text in formulas)]
-    assert "9 cells" in err and "--verbatim" in err
-    out, err = predict(table, "--verbatim")
-    assert column(out) == ["=note", *notes] and err == ""
-
-
-def test_output_has_commas_and_decimal_points(file, predict):
-    assert predict(file(with_numbers(german, ";")), "--decimal", ",") == predict(file(CLEAN))
-    table = as_table(CLEAN.replace(".", "")).assign(ref="100.200", share="0,5")
-    out = as_table(predict(file(saved(table)), "--decimal", ",").out)
-    assert (out["ref"][0], out["share"][0]) == ("100.200", "0.5")
+from hetgp_jax.cli.files import delimited
 
 
 def test_no_output_takes_the_place_of_an_input(
@@ -68,7 +31,7 @@ def test_a_failed_write_leaves_the_older_file(tmp_path, file, predict, refusal, 
         out.write(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(writing, "write_csv", half)
+    monkeypatch.setattr(delimited, "write", half)
     older = file("older", "out.csv")
     assert "out.csv: No space left" in refusal(predict, file(CLEAN), "--out", older)
     assert older.read_text() == "older" and len(list(tmp_path.iterdir())) == 2

@@ -1,0 +1,167 @@
+"""`hetgp-jax fit`. All that can be refused is, before any training."""
+
+from argparse import Namespace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hetgp_jax import table_model
+from hetgp_jax.cli import tables
+from hetgp_jax.cli.cells import kinds, units
+from hetgp_jax.cli.cells.parsing import Parser
+from hetgp_jax.cli.files import destination
+from hetgp_jax.cli.files.sheet import Sheet
+from hetgp_jax.rows.columns import Encoding
+from hetgp_jax.rows.sampling import MIN_ROWS
+from hetgp_jax.rows.sources import MAX_COLUMNS
+from hetgp_jax.table_model import Spelling
+from uq_jax.storage import folders
+from uq_jax.warning import warn
+
+# One row in so many is held out: at least four to give any score, and more add only time.
+_HELD_OUT_ONE_IN, MIN_CHECKED_ROWS, MAX_HELD_OUT_ROWS = 5, 20, 20_000
+# Targets and predictions whose usual sizes differ by more are not in one scale.
+_SAME_SCALE = 10
+
+
+class Examples(NamedTuple):
+    """A table's usable rows. `spellings` are by name, and the first is the prediction's."""
+
+    frame: pd.DataFrame
+    y: np.ndarray
+    prediction: np.ndarray
+    spellings: dict[str, Spelling]
+
+
+def run(options: Namespace) -> None:
+    """Print the columns' uses and the scores on held-out rows, then fit on all rows and save."""
+    folders.refuse_foreign(options.out, table_model.FORMAT.name)
+    if options.plot:
+        destination.check("--plot", options.plot, options.table, options.out)
+    examples = frame, y, prediction, spellings = read(options)
+    encoding = Encoding.of(frame, {name: spelling.kind for name, spelling in spellings.items()})
+    if not encoding.columns:
+        warn("No column is used, so intervals follow the prediction alone.")
+    shared = {name: s.unit or s.stated_unit for name, s in spellings.items() if s.kind == "number"}
+    print(f"{encoding.summary(shared)}\n", flush=True)
+
+    level = options.level or table_model.DEFAULT_LEVEL
+    _check(encoding, examples, level, options)
+    used = [next(iter(spellings)), *(column.name for column in encoding.columns)]
+    table_model.TableModel(
+        gp=table_model.train(encoding, frame, y, prediction),
+        encoding=encoding,
+        prediction=used[0],
+        spellings={name: spellings[name] for name in used},
+        missing=tuple(options.missing),
+        level=level,
+        text_encoding=options.encoding,
+    ).save(options.out)
+    print(f"Fitted on {len(y):,} rows, and saved to {options.out}")
+
+
+def read(options: Namespace) -> Examples:
+    """The rows with a target and a prediction, in a random order that is not the file's."""
+    sheet = tables.open_sheet(options, [options.target, options.prediction])
+    outcomes = target, guess = sheet.find([options.target, options.prediction])
+    features, told = _features(sheet, options, outcomes), tables.told(options)
+    body = tables.Body.of(sheet, guess, told)
+    parser = Parser(sheet, body.rows_with(outcomes, told), told, in_fit=True)
+    _refuse_too_few(sheet, len(parser.rows))
+
+    as_text = {position for name in options.text for position in sheet.matches(name)}
+    looks = {p: "text" if p in as_text else kinds.kind_of(parser.tidied(p)) for p in features}
+    timed = kinds.kind_of(parser.tidied(target)) in ("time", "duration")
+    looks |= dict.fromkeys(outcomes, "duration" if timed else "number")
+    values, spellings = parser.read({p: Spelling(looks[p]) for p in sorted(looks)})
+    for position, unit in body.units.items():
+        if position in spellings and spellings[position].kind == "number":
+            spellings[position] = spellings[position]._replace(stated_unit=unit)
+    _tell_of_codes(sheet, spellings)
+
+    y, prediction = (tables.as_numbers(values[position]).to_numpy() for position in outcomes)
+    usable = np.flatnonzero(~np.isnan(y - prediction))
+    _refuse_too_few(sheet, len(usable))
+    body.warn_of_others(parser.rows[usable], "no target or no prediction, and are left out")
+    rows = usable[np.lexsort([y[usable], prediction[usable]])]
+    rows = np.random.default_rng(0).permutation(rows)
+    frame = pd.DataFrame({sheet.names[p]: values[p] for p in features}, index=parser.rows)
+    named = {sheet.names[position]: spellings[position] for position in [guess, *features]}
+    examples = Examples(frame.iloc[rows], y[rows], prediction[rows], named)
+    _refuse_two_units(sheet, examples, spellings[target], spellings[guess])
+    return examples
+
+
+def _features(sheet: Sheet, options: Namespace, outcomes: list[int]) -> list[int]:
+    """The positions of the columns that --columns and --drop leave."""
+    sheet.require([*options.columns, *options.drop, *options.text])
+    chosen, dropped = (
+        {position for name in names for position in sheet.matches(name)}
+        for names in (options.columns, options.drop)
+    )
+    # A column with no name is the row labels of R or pandas.
+    chosen = chosen or {position for position, name in enumerate(sheet.names) if name}
+    names = [sheet.names[position] for position in sorted(chosen - dropped - set(outcomes))]
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(
+            f"{sheet.source} has {len(names):,} columns to use, and the limit is {MAX_COLUMNS:,}. "
+            "Choose some with --columns."
+        )
+    return sheet.find(names)
+
+
+def _refuse_too_few(sheet: Sheet, count: int) -> None:
+    if count < MIN_ROWS:
+        raise ValueError(
+            f"{sheet.source} has {count} rows with both a target and a prediction, and a fit needs "
+            f"at least {MIN_ROWS}."
+        )
+
+
+def _refuse_two_units(sheet: Sheet, examples: Examples, target: Spelling, guess: Spelling) -> None:
+    """Residuals mean nothing unless both are in one unit. Bare numbers are, if of a like size."""
+    names = [spelling.unit or spelling.stated_unit for spelling in (target, guess)]
+    if names[0] == names[1] or target.kind != "number":
+        return
+    smaller, larger = sorted(np.abs(values).mean() for values in (examples.y, examples.prediction))
+    if all(names) or (units.SCALING.intersection(names) and larger > _SAME_SCALE * smaller):
+        first, second = (repr(name) if name else "no unit" for name in names)
+        raise ValueError(
+            f"In {sheet.source} the target has {first}, and the prediction {second}. Write both in "
+            "one unit."
+        )
+
+
+def _tell_of_codes(sheet: Sheet, spellings: dict[int, Spelling]) -> None:
+    found = [(code, sheet.names[p]) for p, spelling in spellings.items() for code in spelling.codes]
+    if found:
+        listed = ", ".join(f"{code:.12g} in column {name!r}" for code, name in found)
+        warn(
+            f"Taken as empty, being far from all other values: {listed}. Pass --missing to agree, "
+            f"or --not-missing {found[0][0]:.12g} if it is a value."
+        )
+
+
+def _check(encoding: Encoding, examples: Examples, level: float, options: Namespace) -> None:
+    """Fit without the first fifth of the rows, and report on those."""
+    frame, y, prediction, _ = examples
+    if len(y) < MIN_CHECKED_ROWS:
+        warn(
+            f"With fewer than {MIN_CHECKED_ROWS} rows none are held out, so there are no scores "
+            "and no plot. Do not lean on these intervals."
+        )
+        return
+    held = min(len(y) // _HELD_OUT_ONE_IN, MAX_HELD_OUT_ROWS)
+    gp = table_model.train(encoding, frame.iloc[held:], y[held:], prediction[held:])
+    x = encoding.inputs(frame.iloc[:held])
+    report = gp.report(x, y[:held], prediction[:held], level=level)
+    print(f"{report}\n", flush=True)
+    if plot := options.plot:
+        from matplotlib import pyplot
+
+        figure = report.plot()
+        with destination.replacing(plot) as file:
+            figure.savefig(file, format=plot.suffix[1:].lower(), dpi=130)
+        pyplot.close(figure)
+        print(f"Wrote {plot}")
