@@ -7,13 +7,14 @@ import pandas as pd
 
 from hetgp_jax.cli.cells.text import floats, matches, parts
 
-CLOCK = r"\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\b\.?)?| ?[ap]\.?m\b\.?)"
+_HALF = r" ?[ap]\.?m\b\.?"
+CLOCK = rf"\d\d?(?:(?::\d\d?:\d\d?(?:[.,]\d+)?|:\d\d)(?:{_HALF})?|{_HALF})"
 # How a duration such as 45:30 is meant.
 HOURS_AND_MINUTES, MINUTES_AND_SECONDS = "h:mm", "m:ss"
 
 _DAY = pd.Timedelta(days=1)
 _CLOCK_PARTS = (
-    r"(?P<hours>\d\d?)(?::(?P<minutes>[0-5]\d))?(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?"
+    r"(?P<hours>\d\d?)(?::(?P<minutes>[0-5]?\d))?(?::(?P<seconds>[0-5]?\d(?:[.,]\d+)?))?"
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
 )
 # UTC+5:30 is ahead of UTC, as people mean it. POSIX, which dateutil follows, has it behind.

@@ -28,7 +28,7 @@ SCALING = {"%", "‰", *_FACTORS}
 
 
 class Amounts(NamedTuple):
-    """Each is (N,). A cell that is no amount has no digits. A percentage's factor is 0.01."""
+    """Each is (N,). A cell that is no amount has no digits. The factor of -5% is -0.01."""
 
     digits: pd.Series
     factor: np.ndarray
@@ -39,22 +39,25 @@ class Amounts(NamedTuple):
         return matches(self.digits, ".+")
 
     def commonest_unit(self) -> str:
-        """Of those that are not 0, which is the same in any unit."""
-        counts = pd.Series(self.unit[matches(self.digits, ".*[1-9].*")]).mode()
-        return counts.iloc[-1] if len(counts) else ""
+        """A bare 0 does not count, as it is the same in any unit."""
+        telling = matches(self.digits, ".*[1-9].*") | (self.found & (self.unit != ""))
+        commonest = pd.Series(self.unit[telling]).mode()
+        return commonest.iloc[-1] if len(commonest) else ""
 
 
 def split(text: pd.Series, abbreviated: bool) -> Amounts:
     """If `abbreviated`, the K of 57K is a thousand. Otherwise it is a unit."""
-    bare = matches(text, numbers.DIGITS)
+    bare = matches(text, numbers.NUMBER)
     digits = text.where(bare, "")
     factor, unit = np.ones(len(text)), np.full(len(text), "", object)
+    text = text.str.replace(r"^([$£€]) *-$", r"\1 0", regex=True)  # An accountant's zero.
     rest = ~bare & matches(text, r".*\d.*")
     if not rest.any():
         return Amounts(digits, factor, unit)
     cells = parts(text[rest], _AMOUNT)
     signs = cells["open"] + cells["sign"] + cells["inner"] + cells["trailing"] + cells["close"]
     valid = signs.isin(["", "+", "-", "()"]).to_numpy() & matches(cells["digits"], numbers.DIGITS)
+    valid &= ~matches(cells["trailing"] + cells["rest"], r"-\pL.*")  # 4-door is not negative.
     valid &= cells["rest"].str.len().to_numpy(int) <= MAX_UNIT_LENGTH
     digits[rest] = cells["digits"].where(valid, "")
 

@@ -10,6 +10,7 @@ import pytest
         ("postal", ["02139", "01002", "90210", "10001"]),
         ("shop_id", ["7", "8", "9.0"]),
         ("flat", ["1 room", "2 rooms", "studio"] * 9),
+        ("body", ["2-door", "4-door"]),
         ("rank", ["1st", "2nd", "3rd"] * 9),
         ("term", ["3M", "6M", "1Y"] * 9),
         ("seat", [f"{row}{seat}" for row in range(1, 30) for seat in "ABCDEFGH"]),
