@@ -50,7 +50,8 @@ def split(text: pd.Series, abbreviated: bool) -> Amounts:
     bare = matches(text, numbers.NUMBER)
     digits = text.where(bare, "")
     factor, unit = np.ones(len(text)), np.full(len(text), "", object)
-    text = text.str.replace(r"^([$£€]) *-$", r"\1 0", regex=True)  # An accountant's zero.
+    if (zero := matches(text, "[$£€] *-")).any():  # As accountants write it.
+        text = text.mask(zero, text.str[0] + "0")
     rest = ~bare & matches(text, r".*\d.*")
     if not rest.any():
         return Amounts(digits, factor, unit)
