@@ -67,7 +67,7 @@ def read(options: Namespace) -> Examples:
     outcomes = target, guess = sheet.find([options.target, options.prediction])
     features, told = _features(sheet, options, outcomes), tables.told(options)
     body = tables.Body.of(sheet, guess, told)
-    parser = Parser(sheet, body.rows_with(outcomes, told), told, in_fit=True)
+    parser = Parser(sheet, body.rows_with(outcomes, told), told, in_fit=True, optional=features)
     _refuse_too_few(sheet, len(parser.rows))
 
     as_text = {position for name in options.text for position in sheet.matches(name)}

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,12 +36,17 @@ class Told(NamedTuple):
 
 @dataclass(frozen=True)
 class Parser:
-    """Reads some `rows` of a sheet. Only `in_fit` does it work out units and codes for empty."""
+    """Reads some `rows` of a sheet.
+
+    Only `in_fit` does it work out units and codes for empty. Its messages offer --text and --drop
+    for the positions in `optional`.
+    """
 
     sheet: Sheet
     rows: np.ndarray
     told: Told
     in_fit: bool
+    optional: Container[int] = ()
 
     def read(
         self, spellings: Mapping[int, Spelling]
@@ -159,6 +164,8 @@ class Parser:
         orders = tuple(order for order in orders if order in of_file) or orders
         if told:
             dates.refuse_other_orders(told, "--dates says")
+            if told not in dates.possible_orders(DATE_ORDERS):
+                dates.refuse_ambiguity(orders)
         else:
             why = "in the fit" if len(allowed) == 1 else "others there are"
             dates.refuse_other_orders(orders[0], why)
@@ -197,6 +204,6 @@ class Parser:
         words = self._text(position)[doubt.cells].str.strip().str[:SHOWN_LENGTH].unique()
         options = [" ".join(f"--missing={word!r}" for word in words) + " if that means empty"]
         options = options if len(words) <= _SHOWN_WORDS else []
-        options += [f"--text {name!r}", f"--drop {name!r}"] if self.in_fit else []
+        options += [f"--text {name!r}", f"--drop {name!r}"] if position in self.optional else []
         cells = "the cell" if doubt.cells.sum() == 1 else f"those {doubt.cells.sum():,} cells"
         return f"Correct {cells}{', or pass ' if options else ''}{', or '.join(options)}."

@@ -76,6 +76,7 @@ def test_a_birth_in_68_is_in_the_century_of_the_fit(column):
             {"dates": "day-first"},
             "not day-first, as --dates says. Pass --dates mon",
         ),
+        ([f"20/03/{day:02}" for day in range(1, 32)], {"dates": "day-first"}, "the day where"),
         (["13/01/2024", "14/01/2024", "01/13/2024"], {}, "line 4: .* as others there are"),
         (["2022-08-09 12:00 IST"], {}, "time zone that is unknown, or could be several"),
         (["2022-08-09 12:00 Mars/Gale"], {}, "time zone"),

@@ -64,7 +64,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(
 
 REFUSED = {
     r"line 7: 'about 5' in column 'area' is not a number.*--missing": with_cell("area", "about 5"),
-    "line 7: 'inf' in column 'guess'": with_cell("guess", "inf"),
+    "line 7: 'inf' in column 'guess' .* if that means empty.$": with_cell("guess", "inf"),
     "line 7: '2023-02-30' in column 'sold' is not a date": with_cell("sold", "2023-02-30"),
     "more than one order. Pass --dates day-first or": with_dates("01/%m/%Y"),
     "101 lines above its header, and the limit is 100": "note\n" * 101 + CLEAN,
