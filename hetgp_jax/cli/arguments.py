@@ -45,7 +45,7 @@ def _add_predict(subparsers: Any) -> None:
     add("--out", type=Path, metavar="FILE", help=f"{_FILES} (default: standard output)")
     add("--prefix", default="", metavar="TEXT", help="put this before the new columns' names")
     add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
-    _add_shared(predict, "as in fit", "utf-8, or else as in fit")
+    _add_shared(predict, "as in fit", "as in fit")
 
 
 def _add_shared(parser: argparse.ArgumentParser, level: str, encoding: str) -> None:

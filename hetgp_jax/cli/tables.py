@@ -23,9 +23,8 @@ _MIN_SUMMED_ROWS, _SUM_TOLERANCE = 10, 1e-6
 
 def open_sheet(options: Namespace, expected: Sequence[str], remembered: str | None = None) -> Sheet:
     """The table with the `expected` columns. `remembered` is the --encoding of the fit."""
-    # UTF-8 comes first: other text is almost never valid in it, but it is valid in most others.
-    encodings = [options.encoding] if options.encoding else ["utf-8", remembered or "utf-8"]
-    return formats.read(options.table, expected, list(dict.fromkeys(encodings)), options.sheet)
+    encoding = options.encoding or remembered or "utf-8"
+    return formats.read(options.table, expected, encoding, options.sheet)
 
 
 def told(options: Namespace, remembered: Sequence[str] = ()) -> Told:

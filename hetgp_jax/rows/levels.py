@@ -26,8 +26,8 @@ EMPTY_WORDS = frozenset(
 
 
 def plain(text: Any) -> str:
-    """`text` without what people vary at will: letter case, spacing, and how letters are stored."""
-    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+    """`text` without what people vary at will: letter case, padding, and how letters are stored."""
+    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().replace("\0", " ").split())
 
 
 def counts(cells: pd.Series) -> Counter[str]:

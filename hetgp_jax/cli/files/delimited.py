@@ -31,19 +31,16 @@ def is_compressed(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def read(path: Path, expected: Sequence[str], encodings: Sequence[str]) -> Sheet:
-    """The table whose header has the `expected` names, in the first of `encodings` that fits."""
-    content = _content(path)
+def read(path: Path, expected: Sequence[str], encoding: str) -> Sheet:
+    """The table whose header has the `expected` names."""
     csv.field_size_limit(MAX_CELL_LENGTH)
-    for encoding in encodings:
-        try:
-            return _split(path, content, encoding, expected)
-        except UnicodeError:
-            continue
-    raise ValueError(
-        f"{path} is not {' or '.join(encodings)} text. Save it as CSV in UTF-8, or name its "
-        "encoding, as in --encoding cp1252 or --encoding utf-16."
-    )
+    try:
+        return _split(path, _content(path), encoding, expected)
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not {encoding} text. Name its encoding, as in --encoding utf-8, "
+            "--encoding cp1252 or --encoding utf-16."
+        ) from error
 
 
 def write(file: BinaryIO | gzip.GzipFile, columns: Sequence[Cells], verbatim: bool) -> None:

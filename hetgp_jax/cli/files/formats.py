@@ -14,15 +14,15 @@ _PARQUET, _WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _FOREIGN = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".feather")
 
 
-def read(path: Path, expected: Sequence[str], encodings: Sequence[str], title: str | None) -> Sheet:
-    """The table with the `expected` columns. `encodings` are for CSV, `title` for a workbook."""
+def read(path: Path, expected: Sequence[str], encoding: str, title: str | None) -> Sheet:
+    """The table with the `expected` columns. `encoding` is for CSV, `title` for a workbook."""
     suffix = _suffix(path, _FOREIGN)
     if suffix in _PARQUET:
         sheet = parquet.read(path)
     elif suffix in _WORKBOOK:
         sheet = workbook.read(path, expected, title)
     else:
-        sheet = delimited.read(path, expected, encodings)
+        sheet = delimited.read(path, expected, encoding)
     sheet.require(expected)
     if len(sheet) == 0:
         raise ValueError(f"{sheet.source} has a header but no rows.")

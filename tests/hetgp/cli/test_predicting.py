@@ -92,10 +92,10 @@ def test_the_decimal_mark_is_the_fits_unless_the_file_shows_another(file, fit_qu
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_the_encoding_of_the_fit_serves_for_what_is_not_utf_8(encoding, file, fit_quickly, given):
+def test_the_encoding_is_the_fits_unless_another_is_given(encoding, file, fit_quickly, given):
     model = fit_quickly(file(CLEAN.encode(encoding)), "--encoding", encoding)
-    for content in (CLEAN.encode(encoding), CLEAN.encode()):
-        assert list(given(model, file(content))[0]["region"]) == list(SMALL["region"])
+    for content, *options in ([CLEAN.encode(encoding)], [CLEAN, "--encoding", "utf-8"]):
+        assert list(given(model, file(content), *options)[0]["region"]) == list(SMALL["region"])
 
 
 def test_a_code_for_empty_that_the_fit_found_is_empty_later(file, fit_quickly, given):

@@ -32,6 +32,7 @@ ALIKE = {
     "spaces and quotes": [re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", ", ")],
     "names": [f"{HEADER.upper().replace(',', ' ,')}\n{BODY}"],
     "levels": [CLEAN.replace("Köln", " KO\u0308LN ")],
+    "padding of fixed width": [CLEAN.replace("Köln", "Köln\0\0")],
     "separator at the end": [CLEAN.replace("\n", ",\n")],
     "separator at the end of rows only": [HEADER + "\n" + BODY.replace("\n", ",\n")],
     "reversed columns": [saved(SMALL[SMALL.columns[::-1]])],
