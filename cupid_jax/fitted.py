@@ -35,7 +35,7 @@ from uq_jax import checks
 from uq_jax.hardware.devices import Devices
 from uq_jax.report import Report
 from uq_jax.rows import alignment, batches
-from uq_jax.warning import warn
+from uq_jax.rows.seen import Seen
 
 
 @jax.tree_util.register_dataclass
@@ -57,6 +57,7 @@ class Fitted:
     _calibration: Calibration | None
     _pooling: Pooling = dataclasses.field(metadata={"static": True})
     _columns: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    _seen: Seen = dataclasses.field(default_factory=Seen, metadata={"static": True})
 
     @property
     def task(self) -> str:
@@ -97,19 +98,15 @@ class Fitted:
         """A copy that also gives `risk`, `label_set`, `interval` and `novelty_p_value`.
 
         Args:
-            x, y, mask: As for `fit`, but rows that neither the model nor the plug-in has seen.
+            x, y, mask: As for `fit`, but rows that neither the model nor the plug-in has seen. Any
+                that `fit` was given in this process are left out, with a warning.
             strata: (N,) a group for each row, so that sets and intervals can hold in each group.
         """
         source = Source(self.parts, self._kind, (x, y, mask), columns=self._columns)
         self._pooling.check_mask(source.first.mask, source.shapes.activation, "calibrate(mask=)")
         strata = batches.take(source.labels("strata", strata), source.usable)
         chunks = activations.over(self._run, source, source.usable, Devices())
-        result = calibration.calibrate(source, chunks, strata)
-        if len(result.novelties) >= 20 and np.quantile(result.novelties, 0.9) < self._bank.low:
-            warn(
-                "These rows are closer to the training rows than unseen ones are. If `fit` saw "
-                "them, no guarantee holds and new rows will look novel: calibrate on other rows."
-            )
+        result = calibration.calibrate(source, chunks, strata, self._seen)
         return dataclasses.replace(self, _calibration=result)
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:

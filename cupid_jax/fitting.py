@@ -10,7 +10,7 @@ import optax
 
 from cupid_jax import outputs
 from cupid_jax.fitted import Fitted
-from cupid_jax.novelty import bank
+from cupid_jax.novelty import building
 from cupid_jax.plugins.adapter import Plugin
 from cupid_jax.pure import presets
 from cupid_jax.pure.presets import Preset, Settings
@@ -27,6 +27,7 @@ from cupid_jax.training.schedule import Schedule
 from uq_jax import checks
 from uq_jax.hardware.devices import Devices, on_its_own_mesh
 from uq_jax.rows import batches
+from uq_jax.rows.seen import Seen
 from uq_jax.storage.resuming import Checkpoint
 
 
@@ -49,7 +50,7 @@ def fit(
     extra_loss: ExtraLoss | None = None,
     preset: str | None = None,
     dtype: Any = None,
-    bank_size: int = bank.SIZE,
+    bank_size: int = building.SIZE,
     cache_bytes: int = 2**30,
     mesh: jax.sharding.Mesh | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -72,7 +73,7 @@ def fit(
         max_steps: The steps to take unless the held-out losses stall, in place of the preset's.
         progress: Whether to show progress bars, on a terminal or in a notebook.
         plugin, optimizer, extra_loss, preset, dtype: As for `init`.
-        bank_size: The most training rows kept for `novelty` and `risk`; 0 keeps none.
+        bank_size: The most averages of training rows kept for `novelty` and `risk`; 0 keeps none.
         cache_bytes: Host memory for activations. If they need more, `fit` warns, and runs the
             backbone on new random samples of that size as training goes on.
         mesh: Devices among which each batch is divided. If it spans processes, each makes this
@@ -82,7 +83,7 @@ def fit(
     """
     check_parts(parts)
     options = Options(task, plugin, optimizer, extra_loss, preset, dtype)
-    budget = Budget(bank.check_size(bank_size), checks.positive_int("cache_bytes", cache_bytes))
+    budget = Budget(building.check_size(bank_size), checks.positive_int("cache_bytes", cache_bytes))
     key, devices = checks.key(key), Devices.of(mesh)
     folder = Checkpoint(checkpoint, checkpoint_every, "cupid", devices)
 
@@ -97,7 +98,7 @@ def fit(
 
     # NumPy builds the bank on one core while JAX compiles on another.
     with ThreadPoolExecutor(1) as pool:
-        built = pool.submit(bank.build, *feed.bank_rows(), data.pooling.channels(), bank_size)
+        built = pool.submit(building.build, *feed.bank_rows(), data.pooling.channels(), bank_size)
         state = loop.start(key, parts, feed, options)
         saved = call.resume(folder, parts, state)
         params, history = loop.train(state, parts, feed, schedule, folder, saved, progress)
@@ -111,6 +112,7 @@ def fit(
         _calibration=None,
         _pooling=data.pooling,
         _columns=data.source.columns,
+        _seen=Seen(devices.join(data.source.hashes)),
     )
 
 

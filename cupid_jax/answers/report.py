@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from cupid_jax import masks
+from cupid_jax.answers.calibration import warn_if_underestimated
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.outputs.classes import log_odds_against
 from cupid_jax.rows.checks import Rows
@@ -28,6 +29,9 @@ def _of_intervals(
     if result._calibration is not None:
         low, high = result.interval(level)
         ours = dataclasses.replace(ours, interval=(low[keep], high[keep]))
+    else:
+        scores = result._kind.nonconformity(prediction, y, result.aleatoric[keep])
+        warn_if_underestimated(scores, len(result.novelty), "reported")
     plain = report.gaussian(y, prediction, level=level)
     return report.regression(y, {"CUPID": ours, "constant variance": plain})
 

@@ -62,7 +62,7 @@ def fit(evidence: np.ndarray, novelties: np.ndarray | None, wrong: np.ndarray) -
         slope = _SLOPE / float(spread)
         in_proportion = np.log(np.clip(wrong.mean(), *_ERROR_RATES) / _USUAL_ERROR_RATE)
         offset = in_proportion - _SLOPE * _REACH - slope * centre
-    log_odds = np.abs(evidence[:, 1]).sum() / max(len(wrong), 1)
+    log_odds = np.median(np.abs(evidence[:, 1])) if len(wrong) else 0
     units = np.array([1, max(log_odds / _USUAL_LOG_ODDS, 1), 1, 1])
     evidence = evidence / units
 

@@ -12,10 +12,16 @@ from cupid_jax.answers.calibration import Calibration
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.outputs.classes import log_odds_against
 from cupid_jax.outputs.protocol import Output
-from uq_jax import checks, conformal
+from uq_jax import checks, conformal, thresholds
 from uq_jax.carrying import Carried, carried
 from uq_jax.rows import alignment
 from uq_jax.warning import warn
+
+# A row that ties with calibration rows must count as one of them, though a batch of another size
+# rounds its scores otherwise. So each limit is moved out by what single precision can change: this
+# share of a score, this much novelty, and this share of a prediction up to that of the interval.
+_ROUNDING, _NOVELTY_ROUNDING = 2e-5, 1e-3
+_LAST_DIGITS, _MOST_WIDENING = 5e-7, 0.01
 
 
 @jax.tree_util.register_dataclass
@@ -43,7 +49,8 @@ class Uncertainty:
     @property
     def novelty_p_value(self) -> Any:
         """(N,) below 0.05 for about 5% of familiar examples. Needs `calibrate`."""
-        return conformal.p_value(self._calibrated("novelty_p_value").novelties, self.novelty)
+        usual = self._calibrated("novelty_p_value").novelties
+        return conformal.p_value(usual, self.novelty - _NOVELTY_ROUNDING)
 
     @property
     def risk(self) -> Any:
@@ -67,13 +74,14 @@ class Uncertainty:
         if by_class and strata is not None:
             raise ValueError("Pass by_class or strata, not both.")
         if by_class:
-            scored, classes = calibration.scores.values, range(odds.shape[-1])
-            limit = conformal.quantile_by_group(
-                scored, calibration.mistakes.classes, level, np.array(classes), classes, "class"
-            )
+            mistakes, classes = calibration.mistakes, range(odds.shape[-1])
+            groups = conformal.Groups(mistakes.classes, classes, "class", mistakes.blocks)
+            scores = calibration.scores.values
+            limit = conformal.quantile_by_group(scores, groups, level, np.array(classes))
             limit = limit.reshape((1,) * (odds.ndim - 1) + (-1,))
         else:
             limit = self._limit(calibration, level, strata, odds.ndim)
+        limit = limit + _ROUNDING * (1 + abs(limit))
         return (odds <= limit) | (odds == odds.min(axis=-1, keepdims=True))
 
     def interval(self, level: float = 0.95, *, strata: Any = None) -> tuple[Any, Any]:
@@ -84,6 +92,9 @@ class Uncertainty:
         """
         calibration = self._calibrated("interval")
         reach = self._limit(calibration, level, strata, self.prediction.ndim) * self.aleatoric**0.5
+        last_digits = _LAST_DIGITS * abs(self.prediction)
+        xp = reach.__array_namespace__()
+        reach += _ROUNDING * reach + xp.minimum(last_digits, _MOST_WIDENING * reach)
         return self.prediction - reach, self.prediction + reach
 
     def __repr__(self) -> str:
@@ -124,13 +135,14 @@ def threshold(
     kind: Output, calibration: Calibration | None, max_error: float, confidence: float
 ) -> float:
     """What `Fitted.threshold` and `Exported.threshold` return."""
-    novelties, _, mistakes = _require(kind, calibration, "threshold")
-    if len(mistakes.classes) > len(novelties):
+    novelties, scores, held = _require(kind, calibration, "threshold")
+    if scores.block == 1 and len(scores.values) > len(novelties):
         warn(
-            "The bound takes positions to be independent. Those of one example seldom are, so "
-            "check the threshold on other examples."
+            "This calibration was saved without which pixels or tokens belong to one example, so "
+            "the bound takes them to be independent, which they seldom are. Calibrate again."
         )
-    return conformal.risk_threshold(mistakes.risks, mistakes.wrong, max_error, confidence)
+    found = thresholds.largest(held.risks, held.wrong, held.rows, max_error, confidence)
+    return found * (1 + _ROUNDING)
 
 
 def _require(kind: Output, calibration: Calibration | None, answer: str) -> Any:

@@ -1,6 +1,6 @@
 """How unlike the training data an example is.
 
 `views` describes an example by a few short vectors. `spaces` gives each view its coordinates, in
-the `units` of its columns.
-`bank` sums up the training rows there, and `search` measures the distances to it.
+the `units` of its columns. `averages` sums up the training rows there, and `building` makes a
+`bank` of them. `search` measures the distances to it.
 """

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -42,46 +42,60 @@ def distances(
     xp: Any, spaces: Sequence[Space], labels: Any, views: Vectors, predicted: Any
 ) -> Distances:
     """For `views` whose `predicted` classes are (N,) or None. `labels` are those of the blocks."""
-    placed = [_place(xp, space, view) for space, view in zip(spaces, views, strict=True)]
-    mahalanobis, doubt = _mahalanobis(xp, spaces[0], *placed[0]), xp.zeros(len(views[0]))
+    placed = [_Placed.of(xp, space, view) for space, view in zip(spaces, views, strict=True)]
+    mahalanobis, doubt = _mahalanobis(xp, spaces[0], placed[0]), xp.zeros(len(views[0]))
     if not len(spaces[0].points):
         return Distances(xp.zeros((len(doubt), 0)), mahalanobis, doubt)
     nearest = []
-    for space, (along, squared_length) in zip(spaces, placed, strict=True):
-        to_blocks = _to_blocks(xp, space, along, squared_length)
-        nearest.append(to_blocks.min(axis=1))
-        if predicted is not None:
-            doubt += _doubt(xp, space, to_blocks, predicted[:, None] == labels[None]) / len(spaces)
+    for space, rows in zip(spaces, placed, strict=True):
+        points = xp.asarray(space.points, rows.along.dtype)
+        ranks = _block_ranks(xp, points, rows)
+        if predicted is None:
+            nearest.append(_to_best_block(xp, points, rows, ranks))
+            continue
+        is_predicted = predicted[:, None] == labels[None]
+        own = _to_best_block(xp, points, rows, xp.where(is_predicted, ranks, _NO_POINT))
+        other = _to_best_block(xp, points, rows, xp.where(is_predicted, _NO_POINT, ranks))
+        nearest.append(xp.minimum(own, other))
+        ratio = 0.5 * (xp.log(own + space.floor) - xp.log(other + space.floor))
+        doubt += xp.clip(ratio, -_LARGEST_DOUBT, _LARGEST_DOUBT) / len(spaces)
     return Distances(xp.stack(nearest, axis=1), mahalanobis, doubt)
 
 
-def _place(xp: Any, space: Space, view: Any) -> tuple[Any, Any]:
-    """(N, k) coordinates along the axes, and (N,) the whole squared length."""
-    standard = xp.clip((view - space.centre[None]) / space.scale[None], -_FARTHEST, _FARTHEST)
-    return standard @ space.axes, xp.sum(standard**2, axis=1)
+class _Placed(NamedTuple):
+    """(N, k) coordinates `along` a space's axes, and (N,) the squared length `beside` them."""
+
+    along: Any
+    beside: Any
+
+    @classmethod
+    def of(cls, xp: Any, space: Space, view: Any) -> Self:
+        standard = xp.clip((view - space.centre[None]) / space.scale[None], -_FARTHEST, _FARTHEST)
+        along = standard @ space.axes
+        return cls(along, xp.sum((standard - along @ space.axes.T) ** 2, axis=1))
 
 
-def _mahalanobis(xp: Any, space: Space, along: Any, squared_length: Any) -> Any:
-    beside = xp.maximum(squared_length - xp.sum(along**2, axis=1), 0)
-    whitened = xp.concatenate([along**2, beside[:, None]], axis=1) / space.variances[None]
-    return 1 + whitened.sum(axis=1)
+def _mahalanobis(xp: Any, space: Space, rows: _Placed) -> Any:
+    squares = xp.concatenate([rows.along**2, rows.beside[:, None]], axis=1)
+    return 1 + xp.sum(squares / space.variances[None], axis=1)
 
 
-def _to_blocks(xp: Any, space: Space, along: Any, squared_length: Any) -> Any:
-    """(N, blocks) the squared distance to the nearest point of each block.
-
-    |v - p|^2 = |v|^2 + (|p|^2 - 2 v.p), and the bracket is one matrix product. The part of v that
-    lies beside the axes counts as distance from every point.
-    """
-    points = xp.asarray(space.points, along.dtype)
-    sought = xp.concatenate([-2 * along[:, : points.shape[1]], xp.ones_like(along[:, :1])], axis=1)
+def _block_ranks(xp: Any, points: Any, rows: _Placed) -> Any:
+    """(N, blocks) the least |p|^2 - 2 v.p in each, which is |v - p|^2 but for a constant."""
+    along = rows.along[:, : points.shape[1]]
+    sought = xp.concatenate([-2 * along, xp.ones_like(along[:, :1])], axis=1)
     points = xp.concatenate([points, xp.sum(points**2, axis=1, keepdims=True)], axis=1)
-    bracket = (points @ sought.T).reshape(-1, BLOCK, len(along)).min(axis=1).T
-    return xp.maximum(squared_length[:, None] + bracket, 0)
+    return (points @ sought.T).reshape(-1, BLOCK, len(along)).min(axis=1).T
 
 
-def _doubt(xp: Any, space: Space, to_blocks: Any, is_predicted: Any) -> Any:
-    own = xp.where(is_predicted, to_blocks, _NO_POINT).min(axis=1)
-    other = xp.where(is_predicted, _NO_POINT, to_blocks).min(axis=1)
-    ratio = 0.5 * (xp.log(own + space.floor) - xp.log(other + space.floor))
-    return xp.clip(ratio, -_LARGEST_DOUBT, _LARGEST_DOUBT)
+def _to_best_block(xp: Any, points: Any, rows: _Placed, ranks: Any) -> Any:
+    """(N,) the squared distance to the nearest point of the block with the least rank.
+
+    It is taken from differences. The ranks round a small one away, and otherwise in each batch.
+    Whatever lies beside the points' axes counts as distance from all of them.
+    """
+    width = points.shape[1]
+    block = points.reshape(-1, BLOCK, width)[ranks.argmin(axis=1)]
+    within = xp.sum((block - rows.along[:, None, :width]) ** 2, axis=2).min(axis=1)
+    whole = within + xp.sum(rows.along[:, width:] ** 2, axis=1) + rows.beside
+    return xp.where(ranks.min(axis=1) < _NO_POINT, whole, _NO_POINT)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import optimize
 
 from cupid_jax.novelty import units
 
 # Neighbours are sought along this many axes, and the Mahalanobis distance is taken along more.
-NEIGHBOUR_AXES, MAHALANOBIS_AXES = 64, 256
-_WILD = 20  # A row this many median distances out would take an axis for its own.
+NEIGHBOUR_AXES, _MAHALANOBIS_AXES = 64, 256
+_WILD = 20  # A row this many median distances out is left out of the axes.
 _RIDGE = 0.01  # The share of the total variance that is spread over all axes, so that none is 0.
 _SPARE_AXES, _ITERATIONS = 8, 3  # Enough for subspace iteration to settle the leading axes.
 _LARGEST_HALF = 6e4  # Of the numbers that half precision holds.
@@ -21,7 +22,8 @@ class Space(NamedTuple):
     Attributes:
         centre, scale: (width,) to standardise the view.
         axes: (width, k).
-        variances: (k + 1,) along each axis, then the mean along all the others.
+        variances: (k + 1,) along each axis, then the mean along all the others. Only the
+            first view's are measured.
         points: (n, up to 64) the bank's reference points, in half precision.
         floor: Squared distances much below this count as the same.
     """
@@ -34,43 +36,73 @@ class Space(NamedTuple):
     floor: Any
 
 
-def of(view: np.ndarray, channels: Sequence[np.ndarray] | None, most_axes: int) -> Space:
-    """The space of the (N, width) rows of a view, with no points yet.
+def of(view: np.ndarray, channels: Sequence[np.ndarray] | None, mahalanobis: bool) -> Space:
+    """The space of the (N, width) rows of a view, in random order. It has no points yet.
 
-    `channels` are the groups of columns that each have a unit of their own, if any do.
+    Args:
+        channels: The groups of columns that each have a unit of their own, if any do.
+        mahalanobis: Whether that distance is taken in this view.
     """
     view = view.astype(np.float64)
     unit = units.of_columns(view, channels) if channels else np.ones(view.shape[1])
-    tame = _without_wild_rows(view / unit)
+    tame = _tamed(view / unit)
     centre, total = tame.mean(axis=0), np.sqrt(tame.var(axis=0).sum()) or 1.0
-    rows, width = tame.shape
-    # Axes that only a few rows have shown are noise, and would make every new row look strange.
-    count = min(most_axes, width, max(rows // 2, 1))
-    axes, variances = _principal_axes(((tame - centre) / total).astype(np.float32), count)
-    beside = max(1 - variances.sum(), 0) / max(width - count, 1)
-    variances = np.append(variances, beside) + _RIDGE / width
-    arrays = centre * unit, total * unit, axes, variances, np.zeros((0, 0)), 0
+    standard, (rows, width) = ((tame - centre) / total).astype(np.float32), tame.shape
+    # Axes that only a few rows have shown are noise.
+    count = min(_MAHALANOBIS_AXES if mahalanobis else NEIGHBOUR_AXES, width, max(rows // 2, 1))
+    variances = _new_variances(standard, count) if mahalanobis else np.ones(count + 1)
+    axes, points = _principal_axes(standard, count), np.zeros((0, 0))
+    arrays = centre * unit, total * unit, axes, variances + _RIDGE / width, points, 0
     return Space(*(np.asarray(array, np.float32) for array in arrays))
 
 
-def as_points(space: Space, view: np.ndarray) -> np.ndarray:
-    """The rows of `view` as `Space.points`."""
+def along_axes(space: Space, view: np.ndarray) -> np.ndarray:
+    """The rows of `view` in the coordinates of `Space.points`."""
     along = ((view - space.centre) / space.scale) @ space.axes[:, :NEIGHBOUR_AXES]
-    return np.clip(along, -_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
+    return along.clip(-_LARGEST_HALF, _LARGEST_HALF)
 
 
-def _without_wild_rows(view: np.ndarray) -> np.ndarray:
-    length = np.linalg.norm(view - np.median(view, axis=0), axis=1)
-    moved = length[length > 0]
-    return view[length <= _WILD * np.median(moved)] if moved.size else view
+def filled(space: Space, points: np.ndarray) -> Space:
+    """`space` with these points."""
+    return space._replace(points=points.astype(np.float16))
 
 
-def _principal_axes(view: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """By subspace iteration, whose cost is linear in the width."""
+def _tamed(view: np.ndarray) -> np.ndarray:
+    """Without wild rows, and with the farthest few pulled in: each could get an axis of its own."""
+    middle = np.median(view, axis=0)
+    length = np.linalg.norm(view - middle, axis=1)
+    if not (moved := length[length > 0]).size:
+        return view
+    kept = length <= _WILD * np.median(moved)
+    view, length = view[kept], length[kept]
+    longest = units.without_lone_values(length).max()
+    share = np.divide(longest, length, out=np.ones_like(length), where=length > longest)
+    return middle + (view - middle) * share[:, None]
+
+
+def _new_variances(view: np.ndarray, count: int) -> np.ndarray:
+    """`Space.variances`, as rows that did not help to find the axes show them.
+
+    On its own rows, the first axes seem longer than they are and the last ones shorter. Every new
+    row would then look strange, and the Mahalanobis distance would tell which rows were fitted.
+    """
+    squares = []
+    for own, new in units.folds(len(view)):
+        axes = _principal_axes(view[own], count)
+        along = view[new] @ axes
+        beside = np.sum((view[new] - along @ axes.T) ** 2, axis=1) / max(len(axes) - count, 1)
+        squares.append(np.column_stack([along**2, beside]))
+    found = np.concatenate(squares).mean(axis=0, dtype=np.float64)
+    # The variances fall from axis to axis, so any rise is chance.
+    return optimize.isotonic_regression(found, increasing=False).x
+
+
+def _principal_axes(view: np.ndarray, count: int) -> np.ndarray:
+    """(width, count), by subspace iteration, whose cost is linear in the width."""
     shape = view.shape[1], count + _SPARE_AXES
     basis = np.random.default_rng(0).standard_normal(shape, np.float32)
     for _ in range(_ITERATIONS):
         basis = np.linalg.qr(view.T @ (view @ basis))[0]
     along = view @ basis
-    variances, turn = np.linalg.eigh(along.T @ along / len(view))
-    return basis @ turn[:, ::-1][:, :count], np.maximum(variances[::-1][:count], 0)
+    _, turn = np.linalg.eigh(along.T @ along)
+    return basis @ turn[:, ::-1][:, :count]

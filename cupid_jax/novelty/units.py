@@ -1,9 +1,12 @@
 """Units in which unlike columns, and unlike distances, can be compared."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+FEWEST_ROWS = 5  # The bank keeps nothing that fewer rows share.
+_FOLDS, _ENOUGH = 5, 500  # A fifth of the rows is left out at a time, until so many have been.
 _EXTREME_SHARE = 0.002  # At each end. So many rows are pulled in before a deviation is taken.
 _TOO_FEW_TO_PULL_IN = 8
 _LEAST_SPREAD = 0.05  # Of a log distance: a change of 5% is never more than one deviation.
@@ -17,6 +20,23 @@ def usual(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scores = _pulled_in(scores)
     spread = np.maximum(scores.std(axis=0), _LEAST_SPREAD, dtype=np.float32)
     return scores.mean(axis=0, dtype=np.float32), spread
+
+
+def folds(rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The numbers of most of `rows` rows and of the rest, which stand for new rows."""
+    numbers = np.arange(rows)
+    for fold in range(min(_FOLDS, rows, math.ceil(_ENOUGH * _FOLDS / rows))):
+        yield numbers[numbers % _FOLDS != fold], numbers[fold::_FOLDS]
+
+
+def without_lone_values(view: np.ndarray) -> np.ndarray:
+    """`view` with each column cut to the range that `FEWEST_ROWS` reach, or an eighth of a few.
+
+    A value far from all others would show through any average or axis that it is part of.
+    """
+    outer = min(FEWEST_ROWS - 1, len(view) // _TOO_FEW_TO_PULL_IN)
+    low, high = np.sort(view, axis=0)[[outer, -1 - outer]]
+    return view.clip(low, high)
 
 
 def of_columns(view: np.ndarray, channels: Sequence[np.ndarray]) -> np.ndarray:

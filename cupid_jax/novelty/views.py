@@ -17,7 +17,7 @@ from uq_jax.warning import warn
 _WIDTH = 1024  # Images and sequences are averaged down to about this many numbers.
 _KEPT_CELLS = 0.8  # The least share of them that is kept, to make the cells of an axis equal.
 
-Vectors = tuple[jax.Array, ...]
+Vectors = tuple[Any, ...]
 
 
 @dataclasses.dataclass(frozen=True)

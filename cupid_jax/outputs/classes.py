@@ -18,6 +18,10 @@ _LARGEST_GAP = 10.0
 # The plug-in's variance starts at this share of the mean Brier error, since the model's own
 # probabilities explain most of that; and at a little more, for a model that never errs.
 _UNEXPLAINED_SHARE, _LEAST_VARIANCE = 0.1, 1e-4
+# Models rule a class out with -1e4, -1e9 or minus infinity, which would swamp every scale. A logit
+# so far below the largest is read as lying just this gap below the others: as good as impossible.
+_MASKED_BELOW, _MASKED_GAP = 5000, 30
+_WILD = 10  # A row's logits count for at most this many typical sizes in a scale.
 _SUM_TOLERANCE = 0.02  # Probabilities in bfloat16 add up to 1 only this closely.
 _TELLING_VALUES = 64  # So many logits do not all lie between 0 and 1 by chance.
 
@@ -38,7 +42,12 @@ class Classes:
             )
         return output[:-1]
 
-    def check_output(self, output: np.ndarray) -> None:
+    def read(self, raw: jax.Array) -> jax.Array:
+        masked = raw < raw.max(axis=-1, keepdims=True) - _MASKED_BELOW
+        lowest = jnp.where(masked, jnp.inf, raw).min(axis=-1, keepdims=True)
+        return jnp.where(masked, lowest - _MASKED_GAP, raw)
+
+    def check_sample(self, output: np.ndarray, y: np.ndarray) -> None:
         # The softmax of probabilities would be wrong without looking it.
         if output.min() >= 0 and np.allclose(output.sum(axis=-1), 1, atol=_SUM_TOLERANCE):
             raise ValueError(
@@ -84,9 +93,9 @@ class Classes:
         return np.take_along_axis(log_odds_against(output), y[..., None], axis=-1)[..., 0]
 
     def units(self, output: jax.Array, y: jax.Array, counted: jax.Array, axes: Shape) -> Units:
-        size = masks.mean(jnp.abs(output - output.mean(axis=-1, keepdims=True)), counted)
+        sizes = jnp.abs(output - output.mean(axis=-1, keepdims=True)).mean(axis=-1)
         leading, _ = jax.lax.top_k(output, 2)
-        gap = masks.mean(leading[..., 0] - leading[..., 1], counted)
+        size, gap = (_tame_mean(a, counted) for a in (sizes, leading[..., 0] - leading[..., 1]))
         brier = masks.mean(losses.brier_error(output, y), counted)
         return Units(
             change=masks.deviation(size**2),
@@ -124,6 +133,11 @@ class Classes:
         self, output: jax.Array, y: jax.Array, log_aleatoric: jax.Array, units: Units
     ) -> jax.Array:
         return losses.weighted_aleatoric_loss(losses.brier_error(output, y), log_aleatoric)
+
+
+def _tame_mean(values: jax.Array, counted: jax.Array) -> jax.Array:
+    typical = masks.typical(values, counted, tuple(range(values.ndim)))
+    return masks.mean(jnp.minimum(values, _WILD * typical), counted)
 
 
 def log_odds_against(logits: Any) -> Any:

@@ -27,7 +27,7 @@ class Units(NamedTuple):
 class Output(Protocol):
     """One kind of output. It is static under `jit`, so it must be hashable and hold no arrays.
 
-    `output` is the model's own array, (N, ...). `y` and every result below have the scores'
+    `output` is the model's array, (N, ...). `y` and every result below have the scores'
     shape, unless a docstring says otherwise. `perturbed` is another output of the same shape.
     """
 
@@ -44,8 +44,11 @@ class Output(Protocol):
     def score_shape(self, output: Shape) -> Shape:
         """The shape of `aleatoric` and `epistemic`; or an error, if no output has this shape."""
 
-    def check_output(self, output: np.ndarray) -> None:
-        """Refuse values that are not of this kind."""
+    def read(self, raw: jax.Array) -> jax.Array:
+        """The `output` that all else takes, from what the model returned. Reading twice is safe."""
+
+    def check_sample(self, output: np.ndarray, y: np.ndarray) -> None:
+        """Refuse values that are not of this kind, or whose answers would come out wrong."""
 
     def prediction(self, output: jax.Array) -> jax.Array:
         """What users get as `u.prediction`."""
@@ -58,7 +61,7 @@ class Output(Protocol):
     def check_targets(
         self, name: str, y: np.ndarray, counted: np.ndarray, output: Shape, offset: int
     ) -> np.ndarray:
-        """A user's `y`, with 0 where it is not `counted`. `offset` rows came before it."""
+        """A user's `y` in full precision, with 0 where not `counted`. `offset` rows came first."""
 
     def errors(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Whether the model is wrong, or by how much."""

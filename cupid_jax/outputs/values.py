@@ -16,6 +16,10 @@ _ROUNDING = 1e-14  # The least squared error, in the output's own variance: that
 _LARGEST_ERROR = 1e12  # In units of error. Its square, times a precision, still fits a float32.
 # With this many targets the least variance is half of the typical one. It then falls as a power.
 _FLOOR_TARGETS, _FLOOR_POWER = 40, 1.5
+_SIZES = 1e-12, 1e15  # Of targets. Their squares leave a float32 room for the variance to move.
+# Rounding may be this share of the model's errors. Where the model is exact, it may be more, while
+# it stays under this share of the targets' range.
+_OF_ERROR, _OF_RANGE = 0.1, 1e-4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +32,16 @@ class Values:
     def score_shape(self, output: Shape) -> Shape:
         return output
 
-    def check_output(self, output: np.ndarray) -> None:
-        """Any finite number will do."""
+    def read(self, raw: jax.Array) -> jax.Array:
+        return raw
+
+    def check_sample(self, output: np.ndarray, y: np.ndarray) -> None:
+        if output.dtype == np.float64:
+            return
+        columns = y.shape[1] if y.ndim == 2 else 1
+        for own, targets in zip(*(a.reshape(-1, columns).T for a in (output, y)), strict=True):
+            if (given := targets != 0).any():  # Masked targets are 0.
+                _check_precision(own[given], targets[given])
 
     def prediction(self, output: jax.Array) -> jax.Array:
         return output
@@ -41,7 +53,7 @@ class Values:
         self, name: str, y: np.ndarray, counted: np.ndarray, output: Shape, offset: int
     ) -> np.ndarray:
         y = checks.numeric(name, np.where(counted, checks.like(name, y, output), 0), offset=offset)
-        return y.astype(jax.dtypes.canonicalize_dtype(float))
+        return y.astype(np.float64)
 
     def errors(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.abs(y - output)
@@ -81,3 +93,19 @@ class Values:
     ) -> jax.Array:
         squared = jnp.clip((y - output) / units.error, -_LARGEST_ERROR, _LARGEST_ERROR) ** 2
         return losses.robust_aleatoric_loss(squared, log_aleatoric - 2 * jnp.log(units.error))
+
+
+def _check_precision(output: np.ndarray, y: np.ndarray) -> None:
+    """Refuse targets whose variance, or whose errors, single precision cannot hold."""
+    size = np.median(np.abs(y))
+    if not _SIZES[0] <= size <= _SIZES[1]:
+        raise ValueError(
+            f"y is of size {size:.1e}, and single precision holds the variances only of targets "
+            f"from {_SIZES[0]:g} to {_SIZES[1]:g}. Put y and the model's output in another unit."
+        )
+    rounding = np.median(np.abs(y - y.astype(np.float32)))
+    if rounding > _OF_ERROR * np.median(np.abs(y - output)) and rounding > _OF_RANGE * np.ptp(y):
+        raise ValueError(
+            f"y lies near {size:.1e}, where single precision rounds it by {rounding:.2g}, which "
+            "hides the model's errors. Subtract a constant from y, and split the model without it."
+        )

@@ -26,7 +26,7 @@ class Params:
 
     Attributes:
         weights: The plug-in's parameters, omega.
-        buffers: Its other variables, which stay as they were.
+        buffers: Its other variables, such as batch statistics.
         scales: The units in which it works.
         plugin: Its structure: a linen module, or the graph of an NNX module.
         layout: The kind of output, and how it relates to the activation.
@@ -42,6 +42,7 @@ class Params:
     preset: str | None = dataclasses.field(metadata=_STATIC)
     lambda_1: float = dataclasses.field(metadata=_STATIC)
     lambda_2: float = dataclasses.field(metadata=_STATIC)
+    _extra_loss: Any = None
 
     def replace(self, **changes: Any) -> "Params":
         """A copy with other fields."""
@@ -121,20 +122,27 @@ def as_target(layout: Layout, y: Any, output: jax.Array, mask: jax.Array | None)
     return jnp.where(masks.spread(counted, shape), y, harmless)
 
 
-def forward(
-    params: Params, parts: Split, x: Any, mask: jax.Array | None = None, dtype: Any = None
-) -> Forward:
-    """Eq. 4 and 5, for inputs or for the backbone's `Features`, with the plug-in in `dtype`."""
+def forward(params: Params, parts: Split, x: Any, mask: jax.Array | None = None) -> Forward:
+    """Eq. 4 and 5, for inputs or for the backbone's `Features`."""
+    return forward_in_mode(params, parts, x, mask, None, None)[0]
+
+
+def forward_in_mode(
+    params: Params, parts: Split, x: Any, mask: jax.Array | None, dtype: Any, key: jax.Array | None
+) -> tuple[Forward, Any]:
+    """`forward` in `dtype` and, given a `key`, in training mode; with the buffers after it."""
     parts = jax.lax.stop_gradient(parts)
     features, output = as_frozen(parts, x)
     layout, scales = params.layout, jax.lax.stop_gradient(params.scales)
+    output = layout.kind.read(output)
     m = (layout.channels_last(features.activation) - scales.centre) / scales.spread
-    buffers, tokens = jax.lax.stop_gradient(params.buffers), masks.of_tokens(mask, m.shape)
-    rebuilt, log_variance = adapter.call(params.plugin, params.weights, buffers, m, tokens, dtype)
+    variables = adapter.Variables(params.weights, jax.lax.stop_gradient(params.buffers))
+    tokens = masks.of_tokens(mask, m.shape)
+    rebuilt, log_variance, buffers = adapter.call(params.plugin, variables, m, tokens, dtype, key)
 
     def through_head(one: jax.Array) -> tuple[jax.Array, jax.Array]:
         one = layout.as_activation(one * scales.spread + scales.centre, features.activation.shape)
-        return one, run_head(parts, features.replace(activation=one))
+        return one, layout.kind.read(run_head(parts, features.replace(activation=one)))
 
     if rebuilt.shape[1] == 1:
         rebuilt, perturbed = (array[:, None] for array in through_head(rebuilt[:, 0]))
@@ -144,7 +152,7 @@ def forward(
     log_variance = _LOG_VARIANCE_BOUND * jnp.tanh(log_variance / _LOG_VARIANCE_BOUND)
     log_variance = jnp.log(scales.floor + (1 - scales.floor) * jnp.exp(log_variance))
     log_variance += 2 * jnp.log(scales.error)
-    return Forward(features.activation, rebuilt, output, perturbed, log_variance)
+    return Forward(features.activation, rebuilt, output, perturbed, log_variance), buffers
 
 
 def apply(params: Params, parts: Split, x: Any, mask: jax.Array | None = None) -> Scores:
@@ -169,9 +177,10 @@ def scores(params: Params, result: Forward) -> Scores:
 
 
 def loss(params: Params, parts: Split, x: Any, y: Any, mask: jax.Array | None = None) -> jax.Array:
-    """Eq. 16 on a batch. `x` is as for `apply`; `y` holds integer labels, or targets.
+    """What `train_step` minimises on a batch: Eq. 16, and any `extra_loss` given to `init`.
 
-    `mask` is true for what counts: rows (N,), positions of `y`, or tokens (N, T).
+    `x` is as for `apply`, and `y` holds integer labels or targets. `mask` is true for what counts:
+    rows (N,), positions of `y`, or tokens (N, T). The plug-in runs in evaluation mode.
     """
     return terms(params, forward(params, parts, x, mask), y, mask).loss
 
@@ -186,7 +195,9 @@ def terms(params: Params, result: Forward, y: Any, mask: jax.Array | None) -> In
     epistemic = losses.epistemic_loss(inconsistency, deviation, params.lambda_1)
     aleatoric = masks.mean(_aleatoric_loss(params, result, y), targets)
     total = losses.total_loss(epistemic, aleatoric, params.lambda_2)
-    return Info(total, epistemic, aleatoric, deviation, jnp.zeros(()))
+    extra_loss = params._extra_loss
+    extra = jnp.zeros(()) if extra_loss is None else jnp.mean(extra_loss(result, y))
+    return Info(total + extra, epistemic, aleatoric, deviation, extra)
 
 
 def _inconsistency(params: Params, result: Forward) -> jax.Array:

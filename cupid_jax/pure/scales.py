@@ -47,6 +47,9 @@ def measure(
 ) -> Scales:
     """The scales of an activation (N, ..., C) and an output. A few wild rows hardly move them."""
     tokens, targets = masks.of_tokens(mask, m.shape), masks.of_targets(mask, y.shape)
+    # In a power of two of its own size, where the squares neither overflow nor vanish.
+    size = jnp.ldexp(1.0, jnp.frexp(masks.mean(jnp.abs(m), tokens))[1])
+    m /= size
     tame = _tame_rows(m, tokens)
 
     positions = tuple(range(m.ndim - 1))
@@ -57,7 +60,7 @@ def measure(
 
     tame_targets = tame if targets is None else targets & masks.spread(tame, targets.shape)
     units = layout.kind.units(output, y, tame_targets, layout.shared_axes(y.ndim, m.ndim))
-    return Scales(centre, spread, *units)
+    return Scales(centre * size, spread * size, *units)
 
 
 def _tame_rows(m: jax.Array, tokens: jax.Array | None) -> jax.Array:

@@ -16,6 +16,7 @@ from cupid_jax.pure import model, presets, scales
 from cupid_jax.pure.model import Forward, Frozen, Info, Params
 from cupid_jax.splitting import Split
 
+_GENERATOR = "threefry2x32"
 ExtraLoss = Callable[[Forward, jax.Array], jax.Array]
 
 
@@ -29,6 +30,7 @@ class State:
     extra_loss: ExtraLoss | None
     optimizer: optax.GradientTransformation = dataclasses.field(metadata={"static": True})
     dtype: Any = dataclasses.field(default=None, metadata={"static": True})
+    _seed: Any = None  # Of the next step's dropout, as plain numbers. Our plug-ins need none.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +74,8 @@ def init(
     """The state before training.
 
     Args:
-        key: For the plug-in's first weights.
+        key: For the plug-in's first weights and its dropout. An NNX module's own weights are moved
+            by a quarter of their deviation.
         parts: The frozen model.
         x, y, mask: As for `loss`: a sample of the training rows, which sets the scales.
             Given all of them, it is the start that `fit` makes.
@@ -104,7 +107,10 @@ def start(key: jax.Array, parts: Split, sample: Any, options: Options, share: An
         plugin = preset.plugin(layout, shape, output, not readable or bool((activation < 0).any()))
     if optimizer is None:
         optimizer = presets.adam(settings.learning_rate, preset.adam_b2)
-    structure, weights, buffers = adapter.init(plugin, key, shape)
+    structure, (weights, buffers) = adapter.init(plugin, key, shape)
+    extra_loss = options.extra_loss
+    if extra_loss is not None and not isinstance(extra_loss, jax.tree_util.Partial):
+        extra_loss = jax.tree_util.Partial(extra_loss)
     params = Params(
         weights=weights,
         buffers=buffers,
@@ -114,23 +120,16 @@ def start(key: jax.Array, parts: Split, sample: Any, options: Options, share: An
         preset=options.preset,
         lambda_1=settings.lambda_1,
         lambda_2=settings.lambda_2,
+        _extra_loss=extra_loss,
     )
-    extra_loss = options.extra_loss
-    if extra_loss is not None and not isinstance(extra_loss, jax.tree_util.Partial):
-        extra_loss = jax.tree_util.Partial(extra_loss)
+    seed = None if options.plugin is None else jax.random.bits(key, (2,), jnp.uint32)
     dtype = None if options.dtype is None else jnp.dtype(options.dtype)
-    return State(params, _init_optimizer(optimizer, weights), extra_loss, optimizer, dtype)
+    return State(params, _init_optimizer(optimizer, weights), extra_loss, optimizer, dtype, seed)
 
 
 def evaluate(state: State, parts: Split, x: Any, y: Any, mask: jax.Array | None = None) -> Info:
-    """The loss that `train_step` descends: Eq. 16 and any extra term."""
-    result = model.forward(state.params, parts, x, mask, state.dtype)
-    info = model.terms(state.params, result, y, mask)
-    if state.extra_loss is None:
-        return info
-    y = model.as_target(state.params.layout, y, result.output, mask)
-    extra = jnp.mean(state.extra_loss(result, y))
-    return info._replace(loss=info.loss + extra, extra=extra)
+    """The loss that `train_step` descends, with the plug-in in evaluation mode."""
+    return _terms(state, state.params.weights, parts, (x, y, mask), None)[0]
 
 
 @jax.jit
@@ -143,19 +142,34 @@ def train_step(
     *,
     rate: jax.Array | float = 1.0,
 ) -> tuple[State, Info]:
-    """One step of the optimizer on a batch, as for `loss`. `rate` multiplies it, to anneal it."""
+    """One step of the optimizer on a batch, as for `loss`. `rate` multiplies it, to anneal it.
 
-    def objective(weights: Any) -> tuple[jax.Array, Info]:
-        moved = dataclasses.replace(state, params=state.params.replace(weights=weights))
-        info = evaluate(moved, parts, x, y, mask)
-        return info.loss, info
+    The plug-in runs in training mode: its dropout is on, and its batch statistics move.
+    """
+    key = None if state._seed is None else jax.random.wrap_key_data(state._seed, impl=_GENERATOR)
+    key, following = (None, None) if key is None else jax.random.split(key)
+
+    def objective(weights: Any) -> tuple[jax.Array, tuple[Info, Any]]:
+        info, buffers = _terms(state, weights, parts, (x, y, mask), key)
+        return info.loss, (info, buffers)
 
     weights = state.params.weights
-    gradient, info = jax.grad(objective, has_aux=True)(weights)
+    gradient, (info, buffers) = jax.grad(objective, has_aux=True)(weights)
     updates, opt_state = state.optimizer.update(gradient, state.opt_state, weights)
     weights = optax.apply_updates(weights, optax.tree.scale(rate, updates))
-    params = state.params.replace(weights=weights)
-    return dataclasses.replace(state, params=params, opt_state=opt_state), info
+    params = state.params.replace(weights=weights, buffers=buffers, _extra_loss=state.extra_loss)
+    seed = None if following is None else jax.random.key_data(following)
+    return dataclasses.replace(state, params=params, opt_state=opt_state, _seed=seed), info
+
+
+def _terms(
+    state: State, weights: Any, parts: Split, batch: Any, key: jax.Array | None
+) -> tuple[Info, Any]:
+    """The loss at these `weights`, and the buffers after it. A `key` means training mode."""
+    x, y, mask = batch
+    params = state.params.replace(weights=weights, _extra_loss=state.extra_loss)
+    result, buffers = model.forward_in_mode(params, parts, x, mask, state.dtype, key)
+    return model.terms(params, result, y, mask), buffers
 
 
 @jax.jit(static_argnums=0)
@@ -165,7 +179,7 @@ def _init_optimizer(optimizer: optax.GradientTransformation, weights: Any) -> op
 
 @jax.jit(static_argnums=0)
 def _measure(layout: Layout, frozen: Frozen, y: Any, mask: Any, share: Any) -> scales.Scales:
-    features, output = frozen
+    features, output = frozen.features, layout.kind.read(frozen.output)
     y = model.as_target(layout, y, output, mask)
     found = scales.measure(layout, layout.channels_last(features.activation), output, y, mask)
     # The targets in one row's table are no more evidence than one is; those of a map are.

@@ -19,7 +19,7 @@ from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Features, Split
 from uq_jax.hardware.compiling import fusing_jit
 from uq_jax.hardware.devices import Devices
-from uq_jax.rows import batches
+from uq_jax.rows import batches, seen
 
 _CHUNK_VALUES = 2**21  # In the largest array of a chunk: 8 MB, which a CPU's cache can hold.
 _MOST_CHUNK_ROWS = 256  # More are no faster, and are one more size to compile.
@@ -42,11 +42,12 @@ class Cache(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Rows on the host: the cache, the views of the leading ones, and each one's squared error."""
+    """Rows on the host: the cache, the leading ones' views, their squared errors and hashes."""
 
     cache: Cache
     views: Vectors
     errors: np.ndarray
+    hashes: np.ndarray
 
 
 class Chunk(NamedTuple):
@@ -62,7 +63,7 @@ def encode(layout: Layout, pooling: Pooling, parts: Split, x: Any, mask: Any) ->
     """One pass of the model."""
     features, taps = parts._backbone_with_taps(x)
     views = pooling.views(layout, x, features, taps, mask)
-    return Encoded(features, views, model.run_head(parts, features))
+    return Encoded(features, views, layout.kind.read(model.run_head(parts, features)))
 
 
 _encode_images = fusing_jit(encode, static_argnums=(0, 1))
@@ -121,17 +122,20 @@ class Encoder:
         layout, parts = source.shapes.layout, self.devices.replicate(self.parts)
         cache, views = self._outline(source)
         count = len(numbers)
-        sample = Sample(_empty(cache, count), _empty(views, min(viewed, count)), np.empty(count))
+        cache, views = _empty(cache, count), _empty(views, min(viewed, count))
+        sample = Sample(cache, views, np.empty(count), np.zeros(count, np.uint64))
         chunks = over(lambda x: run(layout, self.pooling, parts, *x), source, numbers, self.devices)
         hidden = None if self.progress else True
         with tqdm(total=count, desc="model", unit="row", disable=hidden) as bar:
             for index, (places, rows, encoded) in enumerate(chunks):
                 if index == 0:
-                    layout.kind.check_output(encoded.output)
+                    layout.kind.check_sample(encoded.output, rows.y)
                 _store(sample.cache, places, Cache(_kept(encoded), rows.y, rows.mask))
                 in_view = places < viewed
                 _store(sample.views, places[in_view], batches.take(encoded.views, in_view))
                 sample.errors[places] = _errors(layout, encoded.output, rows)
+                if source.reader.streamed:  # Arrays keep their rows' numbers, and need none.
+                    sample.hashes[places] = seen.hashes((rows.x, rows.y))
                 bar.update(len(places))
         return sample
 
@@ -139,6 +143,7 @@ class Encoder:
         """The shapes and types of one row's cache and views."""
         x, y, mask = source.first
         encoded = encode.eval_shape(source.shapes.layout, self.pooling, self.parts, x, mask)
+        y = y.astype(jax.dtypes.canonicalize_dtype(y.dtype))
         return Cache(_kept(encoded), y, mask), encoded.views
 
 

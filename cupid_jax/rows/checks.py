@@ -132,6 +132,5 @@ def check_output(name: str, output: np.ndarray, numbers: np.ndarray) -> None:
     if not (finite := np.isfinite(output)).all():
         row = numbers[~finite.reshape(len(finite), -1).all(axis=1)].min()
         raise ValueError(
-            f"The model's output is NaN or infinite for row {row} of {name}. Check that row, and "
-            "mask impossible classes with a large negative logit, not an infinite one."
+            f"The model's output is NaN or infinite for row {row} of {name}. Check that row."
         )

@@ -13,7 +13,7 @@ from cupid_jax.rows.checks import Rows, Shapes, check_mask, check_x, check_y, sh
 from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import check_precision
 from uq_jax import checks, conformal
-from uq_jax.rows import batches, digests
+from uq_jax.rows import batches, digests, seen
 from uq_jax.rows.loaders import Form, Reader
 
 FORM = Form(("x", "y"), optional=("mask",))
@@ -55,6 +55,7 @@ class Source:
         usable: The numbers of the rows in which the mask leaves something.
         positions: The number of targets that count.
         first: The first row.
+        hashes: Of the usable rows, by which `calibrate` knows them again.
         leading: The inputs of some of the first usable rows.
         columns: The names of a data frame's columns: those given, or else its own.
     """
@@ -117,12 +118,14 @@ class Source:
         """One pass, which finds every fault before any training and counts the rows."""
         usable: list[np.ndarray] = []
         leading: list[Any] = []
+        hashes: list[np.ndarray] = []
         self.positions = 0
         for rows in self._read():
             if not usable:
                 self.first = batches.take(rows, slice(1))
             self.positions += int(masks.counted(rows.mask, rows.y.shape).sum())
             usable.append(_usable(rows))
+            hashes.append(seen.hashes((rows.x, rows.y))[usable[-1]])
             wanted = _LEADING_ROWS - sum(map(batches.count, leading))
             if wanted and usable[-1].any():
                 leading.append(batches.take(rows.x, np.flatnonzero(usable[-1])[:wanted]))
@@ -130,7 +133,7 @@ class Source:
             raise ValueError("mask is false everywhere. It must be true where a position counts.")
         self.count = sum(map(len, usable))
         self.usable = np.flatnonzero(np.concatenate(usable))
-        self.leading = batches.join(leading)
+        self.leading, self.hashes = batches.join(leading), np.concatenate(hashes)
 
     def _read(self) -> Iterator[Rows]:
         for rows in self.reader:

@@ -1,7 +1,8 @@
 """Writes a fit and its model as StableHLO programs, for `served` to open."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -32,7 +33,8 @@ def export(path: str | os.PathLike[str], record: Record, examples: Sequence[Any]
     for example in examples or (record.probe,):
         x = check_x("example", example)
         shapes = shapes_of(record.parts, layout.kind, x)
-        programs.append(_lower(record, weights, x, shapes))
+        with _without_source_locations():
+            programs.append(_lower(record, weights, x, shapes))
         signatures.append(
             {
                 "activation": shapes.activation[1:],
@@ -57,6 +59,18 @@ def export(path: str | os.PathLike[str], record: Record, examples: Sequence[Any]
         **by_name(names.calibration(settings, layout), record.calibration),
     }
     FORMAT.save(path, Contents(arrays, settings))
+
+
+@contextlib.contextmanager
+def _without_source_locations() -> Iterator[None]:
+    """A program would otherwise name the files of the machine that exported it."""
+    option = "jax_traceback_in_locations_limit"
+    before = jax.config.values[option]
+    jax.config.update(option, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(option, before)
 
 
 def _arguments(record: Record) -> tuple[Any, ...]:

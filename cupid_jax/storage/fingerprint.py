@@ -66,6 +66,6 @@ def _thinned(array: jax.Array) -> np.ndarray:
 
 
 def _differ(saved: np.ndarray, found: np.ndarray, limit: float) -> bool:
-    saved, found = np.nan_to_num(saved), np.nan_to_num(found)
+    saved, found = (np.nan_to_num(each, posinf=0, neginf=0) for each in (saved, found))
     tolerance = np.clip(limit, *np.abs(saved).mean() * _TOLERANCES)
     return saved.shape != found.shape or np.abs(saved - found).mean() > tolerance

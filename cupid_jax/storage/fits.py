@@ -14,12 +14,12 @@ from cupid_jax.pure.model import Params
 from cupid_jax.rows.checks import shapes_of
 from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import input_structure
-from cupid_jax.storage import fingerprint, names
+from cupid_jax.storage import fingerprint, names, upgrades
 from cupid_jax.storage.record import Record
 from uq_jax.storage import folders
 from uq_jax.storage.formats import Contents, Format, by_name, from_names
 
-FORMAT = Format("cupid")
+FORMAT = Format("cupid", (upgrades.from_1_to_2,))
 _PLUGINS = {name: getattr(plugins, name) for name in plugins.__all__}
 
 
@@ -58,7 +58,7 @@ def load(path: str | os.PathLike[str], parts: Split, plugin: adapter.Plugin | No
     layout = names.to_layout(settings["layout"])
     probe = _same_model(path, contents, parts, layout)
     plugin = _to_plugin(path, settings["plugin"]) if plugin is None else plugin
-    structure, weights, buffers = adapter.outline(
+    structure, (weights, buffers) = adapter.outline(
         plugin, shapes_of(parts, layout.kind, probe).activation
     )
     params = Params(

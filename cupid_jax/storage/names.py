@@ -52,9 +52,7 @@ def bank(views: int) -> Bank:
         )
         for view in range(views)
     )
-    return Bank(
-        spaces, labels="bank/labels", centre="bank/centre", spread="bank/spread", low="bank/low"
-    )
+    return Bank(spaces, labels="bank/labels", centre="bank/centre", spread="bank/spread")
 
 
 def strata(calibration: Calibration | None) -> tuple[str | None, ...] | None:
@@ -70,9 +68,11 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
         values="calibration/scores/values",
         codes="calibration/scores/codes",
         names=tuple(settings["strata"]),
+        block="calibration/scores/block",
     )
     mistakes = Mistakes(
         classes="calibration/classes",
+        blocks="calibration/class_blocks",
         risk=Risk(
             weights="calibration/risk/weights",
             slope="calibration/risk/slope",
@@ -80,6 +80,7 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
         ),
         risks="calibration/risks",
         wrong="calibration/wrong",
+        rows="calibration/rows",
     )
     return Calibration(
         novelties="calibration/novelties",

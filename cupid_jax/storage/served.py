@@ -14,13 +14,13 @@ from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.novelty.views import Pooling
 from cupid_jax.rows.checks import Shapes, check_mask, check_output, check_x
 from cupid_jax.splitting import precision
-from cupid_jax.storage import names
+from cupid_jax.storage import names, upgrades
 from uq_jax import checks
 from uq_jax.rows import alignment, batches
 from uq_jax.storage import folders
 from uq_jax.storage.formats import Format, from_names
 
-FORMAT = Format("cupid-export")
+FORMAT = Format("cupid-export", (upgrades.from_1_to_2,))
 _MOVED = 0.01  # Of an output's size and noise. Half precision can move it by a little less.
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from cupid_jax.novelty import bank
+from cupid_jax.novelty import building
+from cupid_jax.novelty.building import Known
 from cupid_jax.novelty.views import Vectors
 from cupid_jax.rows.activations import Cache, Encoder, Sample
 from cupid_jax.rows.sources import hold_back
@@ -20,6 +21,7 @@ from uq_jax.rows import batches
 from uq_jax.warning import warn
 
 _HELD_SHARE, _MAX_HELD = 0.15, 2048  # More rows would not steady the held-out loss any further.
+_MOST_REPEATS = 2 * _HELD_SHARE  # If more rows than this equal held-out ones, rows simply repeat.
 _HELD_CACHE_PARTS = 4  # They take at most one of so many parts of the cache.
 _VIEW_BYTES = 2**28  # For the views from which the bank is built.
 # The scales are measured in one call, on as many rows as fit in these bytes, within these counts.
@@ -69,7 +71,7 @@ class Feed:
                 "training. To hold them all, pass "
                 f"cache_bytes={(len(self._train) + len(held)) * self._row_bytes:_}."
             )
-        views = max(min(max(budget.bank_size, bank.AXIS_ROWS), most_views), 1)
+        views = max(min(building.rows_wanted(budget.bank_size), most_views), 1)
         own_views = math.ceil(views * len(self._train) / self.rows)
         self._known, self._unseen = self._first_pass(held, own_views)
         if data.validation is not None:
@@ -80,15 +82,15 @@ class Feed:
         rows = np.clip(_SCALE_BYTES // self._row_bytes, *_SCALE_ROWS) // self.devices.processes
         return self.devices.join(batches.take(self._known.cache, slice(max(rows, 1))))
 
-    def bank_rows(self) -> tuple[Vectors, Vectors, np.ndarray]:
-        """The training and the held-out views of all processes, and the bank's labels."""
-        known, labels = self.devices.join(self._labelled_views(self._known))
-        held, held_labels = self.devices.join(self._labelled_views(self._unseen))
+    def bank_rows(self) -> tuple[Known, Vectors]:
+        """The training rows of all processes, and the views of the held-out ones."""
+        views, y = self._known.views, self._known.cache.y
+        has_class = "label_set" in self._data.source.shapes.layout.kind.offers and y.ndim == 1
+        labels = y[: len(views[0])] if has_class else np.zeros(len(views[0]), np.int32)
+        known, held = self.devices.join((Known(views, labels), self._unseen.views))
         if self.devices.processes > 1:
-            order = np.random.default_rng(0).permutation(len(labels))
-            known, labels = batches.take((known, labels), order)
-        # Validation rows stay out of the bank, since users may go on to calibrate on them.
-        return known, held, np.r_[labels, held_labels] if self._data.validation is None else labels
+            known = batches.take(known, np.random.default_rng(0).permutation(len(known.labels)))
+        return known, held
 
     def held(self, size: int, most: int) -> list[Cache]:
         """Up to `most` batches of `size` held-out rows, as many in every process."""
@@ -102,7 +104,7 @@ class Feed:
 
         If the rows overflow the cache or are augmented afresh, it is filled again at intervals.
         """
-        cache, filled = self._known.cache, 0
+        cache, filled, trainable = self._known.cache, 0, np.arange(self._capacity)
         del self._known  # Or two caches would be in memory at once.
         steps_a_pass = math.ceil(self._capacity / size)
         steps_a_fill = self._steps_a_fill(schedule, steps_a_pass)
@@ -110,15 +112,22 @@ class Feed:
             fill, within = divmod(step, steps_a_fill)
             if fill != filled:
                 del cache
-                rows = np.random.default_rng([self._seed, fill]).permutation(self._train)
-                cache = self._encoder.sample(self._data.source, rows[: self._capacity], 0).cache
-                filled = fill
+                (cache, trainable), filled = self._refill(fill), fill
             turn, batch = divmod(within, steps_a_pass)
             if batch == 0 or step == start:
                 order = np.random.default_rng([self._seed, fill, turn + 1])
                 # The last batch is filled up from the first, so that every batch has one shape.
-                numbers = np.resize(order.permutation(self._capacity), (steps_a_pass, size))
+                numbers = np.resize(order.permutation(trainable), (steps_a_pass, size))
             yield batches.take(cache, numbers[batch])
+
+    def _refill(self, fill: int) -> tuple[Cache, np.ndarray]:
+        """Another sample, and the numbers of its rows that are not among the held-out ones."""
+        rows = np.random.default_rng([self._seed, fill]).permutation(self._train)
+        sample = self._encoder.sample(self._data.source, rows[: self._capacity], 0)
+        # A loader that shuffles gives the held-out rows other numbers on each pass.
+        is_held = np.isin(sample.hashes, self._unseen.hashes)
+        by_nature = is_held.mean() > _MOST_REPEATS  # As with arrays, whose hashes are all 0.
+        return sample.cache, np.flatnonzero(~is_held | by_nature)
 
     def _first_pass(self, held: np.ndarray, views: int) -> tuple[Sample, Sample]:
         """Training rows in random order, with so many `views`; and the rows never trained on."""
@@ -137,12 +146,6 @@ class Feed:
             return sys.maxsize
         fills = schedule.preset.backbone_passes * math.ceil(len(self._train) / self._capacity)
         return max(steps_a_pass, math.ceil(schedule.steps / fills))
-
-    def _labelled_views(self, sample: Sample) -> tuple[Vectors, np.ndarray]:
-        """With each row's class, or 0 unless a row has just one."""
-        rows, y = len(sample.views[0]), sample.cache.y
-        has_class = "label_set" in self._data.source.shapes.layout.kind.offers and y.ndim == 1
-        return sample.views, y[:rows] if has_class else np.zeros(rows, np.int32)
 
 
 def _part(data: Data, room: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from cupid_jax.plugins import standard
+from cupid_jax.plugins.adapter import Variables
 from cupid_jax.pure import presets, step
 from cupid_jax.pure.model import Info, Params
 from cupid_jax.pure.step import Options, State
@@ -28,7 +29,22 @@ from uq_jax.warning import warn
 _ROUND_STEPS, _ROUND_BYTES = 25, 2**28  # The most in one call to the device.
 _STANDARD = (standard.DensePlugin, standard.ConvPlugin, standard.TokenPlugin)
 
-Moving = tuple[Any, Any]  # The weights and the optimizer's state, whose buffers are reused.
+
+class Moving(NamedTuple):
+    """The parts of a `State` that a step changes, and whose memory is reused."""
+
+    variables: Variables
+    opt_state: Any
+    seed: Any
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        variables = Variables(state.params.weights, state.params.buffers)
+        return cls(variables, state.opt_state, state._seed)
+
+    def put_in(self, state: State) -> State:
+        params = state.params.replace(**self.variables._asdict())
+        return dataclasses.replace(state, params=params, opt_state=self.opt_state, _seed=self.seed)
 
 
 def start(key: jax.Array, parts: Split, feed: Feed, options: Options) -> State:
@@ -67,18 +83,19 @@ def train(
     # weights with it, so each keeps its own best.
     apart = isinstance(state.params.plugin, _STANDARD) and state.extra_loss is None
     params, moving, done = _resumed(state, schedule, saved)
-    fixed = _with(dataclasses.replace(state, params=params), (None, None))
+    nothing = Moving(Variables(None, None), None, None)
+    fixed = nothing.put_in(dataclasses.replace(state, params=params))
     fixed, parts, moving = devices.replicate((fixed, parts, _on_host(moving)))
 
     def look(done: Progress) -> Progress:
-        losses = [_evaluate(_with(fixed, moving), parts, *batch) for batch in held]
+        losses = [_evaluate(moving.put_in(fixed), parts, *batch) for batch in held]
         info = Info(*np.mean(jax.device_get(losses), axis=0))
         if not np.isfinite(info.loss):
             _diverged(done.step)
             return done._replace(last=done.step)
         bar.set_postfix(held_out_loss=f"{info.loss:.3g}", refresh=False)
         rest = info.epistemic if apart else info.loss
-        return schedule.looked(done, _on_host(moving[0]), float(rest), info)
+        return schedule.looked(done, _on_host(moving.variables), float(rest), info)
 
     stream = feed.minibatches(schedule, size, int(done.step))
     rounds = _rounds(stream, int(done.step), length, (schedule.interval, checkpoint.every), devices)
@@ -102,20 +119,24 @@ def train(
                 checkpoint.save({"scales": params.scales, "state": moving, "progress": done})
     checkpoint.finish()
 
-    weights = done.rest.weights
+    weights, buffers = done.rest.variables
     if apart:
-        weights = {**weights, standard.UNCERTAINTY: done.noise.weights[standard.UNCERTAINTY]}
-    return jax.device_put(params.replace(weights=weights)), done.history
+        noise = done.noise.variables.weights[standard.UNCERTAINTY]
+        weights = {**weights, standard.UNCERTAINTY: noise}
+    return jax.device_put(params.replace(weights=weights, buffers=buffers)), done.history
 
 
 def _resumed(
     state: State, schedule: Schedule, saved: Mapping[str, np.ndarray]
 ) -> tuple[Params, Moving, Progress]:
     """Where training starts: at `state`, or at the last checkpoint."""
-    moving = _on_host((state.params.weights, state.opt_state))
-    kept = {"scales": state.params.scales, "state": moving, "progress": schedule.start(moving[0])}
+    moving = _on_host(Moving.of(state))
+    done = schedule.start(moving.variables)
+    kept = {"scales": state.params.scales, "state": moving, "progress": done}
     kept = folders.fill(kept, saved) if saved else kept
-    return state.params.replace(scales=kept["scales"]), kept["state"], kept["progress"]
+    # A fit must not hold on to a user's loss, which may be large or impossible to pickle.
+    params = state.params.replace(scales=kept["scales"], _extra_loss=None)
+    return params, kept["state"], kept["progress"]
 
 
 def _round_length(batch: Cache, devices: Devices) -> int:
@@ -149,8 +170,8 @@ def _steps(
 ) -> Moving:
     def one(index: Any, moving: Moving) -> Moving:
         batch, rate = batches.take((stacked, rates), index)
-        state, _ = step.train_step(_with(fixed, moving), parts, *batch, rate=rate)
-        return devices.whole((state.params.weights, state.opt_state))
+        state, _ = step.train_step(moving.put_in(fixed), parts, *batch, rate=rate)
+        return devices.whole(Moving.of(state))
 
     return one(0, moving) if len(rates) == 1 else jax.lax.fori_loop(0, count, one, moving)
 
@@ -158,11 +179,6 @@ def _steps(
 _advance = quick_jit(_steps, static_argnums=0, donate_argnums=1)
 _evaluate = quick_jit(step.evaluate)
 _quick_start = once_jit(step.start, static_argnums=3)
-
-
-def _with(state: State, moving: Moving) -> State:
-    params = state.params.replace(weights=moving[0])
-    return dataclasses.replace(state, params=params, opt_state=moving[1])
 
 
 def _on_host(tree: Any) -> Any:

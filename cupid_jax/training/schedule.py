@@ -21,15 +21,15 @@ class History(NamedTuple):
 
 
 class Best(NamedTuple):
-    """The `weights` with the least held-out `loss`. It last fell clearly at `step`, to `mark`."""
+    """The `variables` with the least held-out `loss`. It last fell clearly at `step`, to `mark`."""
 
-    weights: Any
+    variables: Any
     loss: Any = math.inf
     step: Any = 0
     mark: Any = math.inf
 
-    def offered(self, loss: float, weights: Any, step: int) -> Self:
-        best = self._replace(loss=loss, weights=weights) if loss < self.loss else self
+    def offered(self, loss: float, variables: Any, step: int) -> Self:
+        best = self._replace(loss=loss, variables=variables) if loss < self.loss else self
         return (
             best._replace(step=step, mark=loss)
             if loss + _CLEAR_FALL * abs(loss) < self.mark
@@ -84,10 +84,10 @@ class Schedule:
         wanted = max(self.settings.epochs * self.epoch, self.settings.min_steps)
         return math.ceil(min(wanted, self.settings.max_steps))
 
-    def start(self, weights: Any) -> Progress:
+    def start(self, variables: Any) -> Progress:
         fall = round((1 - self.preset.annealed_share) * self.steps)
         history = History(np.zeros(0, int), np.zeros(0, np.float32), np.zeros(0, np.float32))
-        return Progress(0, fall, self.steps, Best(weights), Best(weights), history)
+        return Progress(0, fall, self.steps, Best(variables), Best(variables), history)
 
     def rates(self, progress: Progress, count: int) -> np.ndarray:
         """The share of the optimizer's step to take, at each of the next `count` steps."""
@@ -98,12 +98,12 @@ class Schedule:
         falling = (progress.last - steps) / max(progress.last - progress.fall, 1)
         return np.minimum(rising, falling).clip(0, 1) * self.settings.decay ** (steps // self.epoch)
 
-    def looked(self, progress: Progress, weights: Any, rest: float, info: Any) -> Progress:
-        """`progress` after `weights` gave the held-out losses `info`, and `rest` among them."""
+    def looked(self, progress: Progress, variables: Any, rest: float, info: Any) -> Progress:
+        """`progress` after `variables` gave the held-out losses `info`, and `rest` among them."""
         step, line = progress.step, (progress.step, info.epistemic, info.aleatoric)
         progress = progress._replace(
-            rest=progress.rest.offered(rest, weights, step),
-            noise=progress.noise.offered(float(info.aleatoric), weights, step),
+            rest=progress.rest.offered(rest, variables, step),
+            noise=progress.noise.offered(float(info.aleatoric), variables, step),
             history=History(*map(np.append, progress.history, line)),
         )
         patience = self.preset.patience * self.interval

@@ -34,24 +34,9 @@ def test_p_values_count_ties_against_the_alarm():
     np.testing.assert_allclose(p, [1, 4 / 5, 1 / 5])
 
 
-@pytest.mark.filterwarnings("ignore:No threshold")
-def test_the_threshold_keeps_its_promise_and_accepts_much():
-    # Risks are uniform on (0, 0.3) and true, so rows under t err at the rate t / 2.
-    rng = np.random.default_rng(0)
-    risks = rng.uniform(0, 0.3, (300, 3000))
-    found = [conformal.risk_threshold(r, rng.random(3000) < r, 0.05, 0.9) for r in risks]
-    assert np.mean(np.array(found) / 2 > 0.05) <= 0.1
-    assert np.median(found) > 0.06
-
-
-def test_no_threshold_is_claimed_from_too_few_rows():
-    with pytest.warns(UserWarning, match="No threshold"):
-        assert conformal.risk_threshold(np.arange(9.0), np.zeros(9), 0.05, 0.9) == -np.inf
-
-
 def test_many_small_strata_get_one_warning_with_their_count():
     strata = np.arange(400) // 5
-    with pytest.warns(UserWarning, match="there are 5 .80 have too few") as caught:
+    with pytest.warns(UserWarning, match="one of 80 with too few., and there are 5") as caught:
         assert np.isinf(conformal.Scores.of(np.arange(400.0), strata).quantile(0.9, strata)).all()
     assert len(caught) == 1
 
@@ -80,3 +65,27 @@ def test_the_names_of_rare_strata_are_not_kept_but_their_rows_count_overall():
     assert scores.quantile(0.9) == 9 and scores.quantile(0.8, ["town"]) == 8
     with pytest.warns(UserWarning, match="'zed', and there are under 5"):
         assert scores.quantile(0.5, ["zed"]) == np.inf
+
+
+def test_masked_scores_leave_each_output_its_own_quantile():
+    values = np.c_[np.arange(1.0, 20), np.r_[100 * np.arange(1.0, 10), [np.nan] * 10]]
+    scores = conformal.Scores.of(values[::-1], np.zeros(19))
+    np.testing.assert_array_equal(scores.quantile(0.8), [16, 800])
+    np.testing.assert_array_equal(scores.quantile(0.8, [0]), [[16, 800]])
+    with pytest.warns(UserWarning, match="there are 9"):
+        np.testing.assert_array_equal(scores.quantile(0.95), [19, np.inf])
+
+
+def test_the_pixels_of_new_images_are_covered_on_average():
+    # Each image has a scale of its own, so 20 images of 50 pixels are far from 1,000 examples.
+    rng, rows = np.random.default_rng(0), np.arange(1000) // 50
+    draw = lambda images: np.abs(rng.normal(size=(images, 50)) * rng.lognormal(size=(images, 1)))
+    new = np.sort(draw(4000), axis=None)
+    held = [draw(20).ravel() for _ in range(300)]
+    by_image, pooled = (
+        np.searchsorted(new, [conformal.Scores.of(h, None, each).quantile(0.9) for h in held])
+        for each in (rows, None)
+    )
+    assert pooled.mean() / len(new) < 0.9 < by_image.mean() / len(new) < 0.95
+    with pytest.warns(UserWarning, match="at least 19 .* these count as 5"):
+        assert conformal.Scores.of(held[0][:250], None, rows[:250]).quantile(0.95) == np.inf

@@ -2,9 +2,11 @@
 
 import jax
 import numpy as np
+import pytest
 from problems import curve, curve_fit, digit_fit, digits
 
 
+@pytest.mark.filterwarnings("ignore:.*as large as `aleatoric`")
 def test_calibrating_again_does_not_retrace_and_gives_the_new_intervals():
     traces, new = [], curve(8, 0)[0]
     strata = np.where(new[:, 0] > 0, "quiet", "noisy")

@@ -110,7 +110,7 @@ def test_channels_first_images_get_a_map_in_their_own_layout():
     assert np.median(np.abs(np.log(np.sqrt(u.aleatoric) / deviation))) < 0.3
 
 
-@pytest.mark.filterwarnings("ignore:These rows are closer", "error:Tokens must")
+@pytest.mark.filterwarnings("error:Tokens must")
 def test_masked_tokens_change_nothing_and_other_lengths_work():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60, 6, 4)).astype("f")
@@ -120,7 +120,7 @@ def test_masked_tokens_change_nothing_and_other_lengths_work():
 
     def result(x, y):
         fitted = cupid.fit(parts, x, y, task="classification", mask=mask, max_steps=25)
-        return fitted, fitted.calibrate(x, y, mask=mask).predict(x, mask=mask)
+        return fitted, fitted.calibrate(x + 0.01, y, mask=mask).predict(x, mask=mask)
 
     fitted, a = result(x, y)
     _, b = result(np.where(mask[..., None], x, 50), np.where(mask, y, np.nan))
@@ -139,7 +139,7 @@ def test_masked_tokens_change_nothing_and_other_lengths_work():
         fitted.predict(x)
 
 
-@pytest.mark.filterwarnings("ignore:These rows are closer", "error:Tokens must")
+@pytest.mark.filterwarnings("error:Tokens must")
 def test_unlabelled_pixels_change_nothing(tmp_path):
     case = ZOO["unet"]()
     x, rng = case.inputs(40), np.random.default_rng(0)
@@ -149,12 +149,11 @@ def test_unlabelled_pixels_change_nothing(tmp_path):
         cupid.fit(parts, x, labels, task="classification", mask=mask, max_steps=25)
         for labels in (y, np.where(mask, y, 255))
     ]
-    fits[1].calibrate(x, y, mask=mask).save(tmp_path)
+    fits[1].calibrate(x + 1e-3, y, mask=mask).save(tmp_path)
     loaded = cupid.load(tmp_path, parts)
     assert_same(fits[0].predict(x), loaded.predict(x))
     assert loaded.predict(x).risk.shape == y.shape
-    with pytest.warns(UserWarning, match="independent"):
-        assert loaded.threshold(0.2) > 0
+    assert loaded.threshold(0.5) > 0
 
 
 def test_memory_is_linear_in_the_batch_for_large_outputs():

@@ -92,7 +92,7 @@ def test_a_model_that_does_not_return_logits(ending, message):
 
 def test_outputs_that_look_like_sigmoids_get_a_warning():
     with pytest.warns(UserWarning, match="between 0 and 1.*sigmoid"):
-        outputs.of("classification").check_output(np.random.default_rng(0).random((40, 5)))
+        outputs.of("classification").check_sample(np.random.default_rng(0).random((40, 5)), None)
 
 
 def test_images_that_look_channels_first_get_a_warning(monkeypatch):
@@ -142,6 +142,7 @@ def test_units_of_inputs_and_targets_do_not_matter():
         np.testing.assert_allclose(a, b, rtol=0.03, atol=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:.*as large as `aleatoric`")
 @pytest.mark.parametrize("kind", ["five distinct", "no residuals", "eight rows"])
 def test_degenerate_rows_give_a_finite_fit(kind):
     x, y, _ = curve(300, 0)
@@ -150,7 +151,7 @@ def test_degenerate_rows_give_a_finite_fit(kind):
     if kind == "no residuals":
         y = curve_fit().predict(x).prediction
     rows = 8 if kind == "eight rows" else 300
-    u = regress(x[:rows], y[:rows]).calibrate(x, y).predict(np.r_[x, [[1e30]]])
+    u = regress(x[:rows], y[:rows]).calibrate(x + 1e-3, y).predict(np.r_[x, [[1e30]]])
     assert np.isfinite([u.aleatoric, u.epistemic, *u.interval(0.9)]).all()
     assert np.isfinite(u.novelty).all() and u.novelty.argmax() == 300
     assert (u.aleatoric > 0).all()
@@ -184,13 +185,13 @@ def test_memorised_rows_get_a_warning(recwarn):
         regress(x, prediction + 0.1 * (y - prediction), validation=held)
 
 
-def test_validation_rows_can_calibrate_but_training_rows_get_a_warning():
+def test_validation_rows_can_calibrate_but_training_rows_are_refused():
     train, held, (test, _) = digits()
     with pytest.warns(UserWarning, match="memorised"):
         fitted = classify(*train, validation=[(held[0][:300], held[1][:300])] * 2)
     p_values = fitted.calibrate(*held).predict(test).novelty_p_value
     assert 0.02 < np.mean(p_values < 0.05) < 0.08
-    with pytest.warns(UserWarning, match="calibrate on other rows"):
+    with pytest.raises(ValueError, match="all given to `fit`"):
         fitted.calibrate(*train)
 
 
@@ -218,7 +219,7 @@ def test_predict_and_intervals_check_their_input():
         curve_fit().predict(np.zeros((4, 2)))
     with pytest.raises(ValueError, match=r"x\['id'\]"):
         curve_fit().predict({"id": np.zeros(4), "x": np.zeros((4, 1))})
-    x, y, _ = curve(5, 0)
+    x, y, _ = curve(5, 7)
     u = curve_fit().calibrate(x, y).predict(x)
     for level in (95, -0.5, np.nan):
         with pytest.raises(ValueError, match="between 0 and 1"):
@@ -265,3 +266,23 @@ def test_batch_sizes_compile_few_programs_and_agree_with_apply(compilations):
     np.testing.assert_array_equal(sets, whole.label_set(0.99))
     assert_same(u, whole, 2e-3)
     np.testing.assert_allclose([risk, p_value], [whole.risk, whole.novelty_p_value], atol=5e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The cache has room")
+def test_a_shuffling_loader_never_trains_on_the_rows_held_back(monkeypatch):
+    (x, y, _), rng, targets = curve(1200, 0), np.random.default_rng(0), {}
+
+    class Shuffling:
+        def __iter__(self):
+            return ((x[rows], y[rows]) for rows in np.split(rng.permutation(1200), 4))
+
+    def watch(state, parts, feed, schedule, *_):
+        targets["held"] = feed.held(100, 9)[0].y
+        stream = feed.minibatches(schedule, 128, 0)
+        targets["trained"] = np.concatenate([next(stream).y for _ in range(50)])
+        return state.params, None
+
+    monkeypatch.setattr(cupid.training.loop, "train", watch)
+    regress(Shuffling(), cache_bytes=60_000)
+    assert len(np.unique(targets["trained"])) > 900
+    assert not np.isin(targets["held"], targets["trained"]).any()

@@ -7,6 +7,7 @@ import sys
 
 import flax.linen as nn
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -137,16 +138,16 @@ def test_few_compilations_and_no_weights_in_the_program(folder, compilations):
     for rows in range(1, 101):
         served.predict(TABLE[:rows])
     assert len(compilations) <= 4
-    arrays, *_ = folders.load(folder / "nnx", "cupid-export", 1)
+    arrays, *_ = folders.load(folder / "nnx", "cupid-export", 2)
     kernel = next(np.asarray(w) for w in nnx_fit().parts.weights if w.shape == (4, 4)).tobytes()
     assert [name[:7] for name, a in arrays.items() if kernel in a.tobytes()] == ["weights"]
 
 
 def test_a_program_that_this_jax_cannot_read_names_both_versions(folder, tmp_path):
-    arrays, settings, _ = folders.load(folder / "nnx", "cupid-export", 1)
+    arrays, settings, _ = folders.load(folder / "nnx", "cupid-export", 2)
     newer = re.sub(b"(?<=ML\xefR).", b"\x7f", arrays["programs/0"].tobytes())  # MLIR's version.
     arrays["programs/0"] = np.frombuffer(newer, np.uint8)
-    folders.save(tmp_path, "cupid-export", 1, arrays, settings | {"jax": "9.0"})
+    folders.save(tmp_path, "cupid-export", 2, arrays, settings | {"jax": "9.0"})
     with pytest.raises(ValueError, match=f"JAX 9.0, and JAX {jax.__version__} .* six months"):
         cupid.load_exported(tmp_path)
 
@@ -157,3 +158,23 @@ def test_a_saved_fit_is_neither_served_nor_overwritten(tmp_path):
         nnx_fit().export(tmp_path)
     with pytest.raises(ValueError, match="cupid-export"):
         cupid.load_exported(tmp_path)
+
+
+def test_an_export_names_no_file_of_this_machine(folder):
+    arrays, *_ = folders.load(folder / "linen", "cupid-export", 2)
+    program = arrays["programs/0"].tobytes()
+    assert b"stablehlo" in program.lower() and b".py" not in program
+
+
+def test_an_operation_that_only_this_platform_has_narrows_the_export(tmp_path):
+    only_here = jax.extend.core.Primitive("only_here")
+    only_here.def_impl(lambda x: x)
+    only_here.def_abstract_eval(lambda x: x)
+    jax.interpreters.batching.defvectorized(only_here)
+    here = jax.export.default_export_platform()
+    jax.interpreters.mlir.register_lowering(only_here, lambda _, x: [x], platform=here)
+    model = lambda x: only_here.bind(jnp.tanh(x)) @ jnp.asarray(TABLE[:4, :2], "f")
+    fitted = calibrated(model, TABLE, "regression")
+    with pytest.warns(UserWarning, match=f"runs on {here} only"):
+        fitted.export(tmp_path)
+    assert_same(cupid.load_exported(tmp_path).predict(TABLE), fitted.predict(TABLE), 1e-3)

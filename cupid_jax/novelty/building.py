@@ -1,0 +1,141 @@
+"""Builds the bank, as finely as it can without telling its own rows from new ones.
+
+An average lies nearer to its own rows than to new ones, the more clearly the more axes it has. So a
+bank is first tried on a sample, and the view that tells most loses axes until that edge is small.
+"""
+
+import itertools
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from cupid_jax.novelty import averages, bank, search, spaces, units
+from cupid_jax.novelty.bank import Bank
+from cupid_jax.novelty.search import Distances
+from cupid_jax.novelty.spaces import Space
+from cupid_jax.novelty.views import Vectors
+from uq_jax import metrics
+from uq_jax.rows import batches
+
+SIZE, MAX_SIZE = 16_384, 1_000_000
+_AXIS_ROWS = 4096  # Rows from which the axes are found.
+# Squared distances count as alike below this share of the usual one, or below this least one.
+_FLOOR_SHARE, _LEAST_FLOOR = 0.01, 1e-4
+_CHUNK = 256  # Rows searched at once.
+_TRIAL_ROWS, _TOO_FEW_TO_TRY = 3000, 20
+_SCORED_ROWS = 500  # Of a trial bank's own.
+# Of `novelty` at telling new rows from those. Under `_STEADY_ROWS` a trial is so noisy that it must
+# stay further below, by twice what its standard error is larger.
+_MOST_AUROC, _STEADY_ROWS = 0.64, 300
+
+
+class Known(NamedTuple):
+    """The `views` of training rows in random order, and their `labels`: 0 without classes."""
+
+    views: Vectors
+    labels: np.ndarray
+
+
+def check_size(size: Any) -> int:
+    """The argument `bank_size`."""
+    if not isinstance(size, numbers.Integral) or not 0 <= int(size) <= MAX_SIZE:
+        raise ValueError(f"bank_size must be a whole number from 0 to {MAX_SIZE:,}, not {size!r}.")
+    return int(size)
+
+
+def rows_wanted(size: int) -> int:
+    """How many rows' views a bank of at most `size` points can use."""
+    return max(size * units.FEWEST_ROWS, _AXIS_ROWS)
+
+
+def build(known: Known, held: Vectors, channels: Sequence[Any], size: int) -> Bank:
+    """A bank of at most `size` points. With 0, only the Mahalanobis distance is used.
+
+    Args:
+        known: The rows to sum up.
+        held: The views of other rows, which show what distances are usual.
+        channels: For the leading views, groups of columns that each have a unit of their own.
+    """
+    widths = _quiet_widths(known, channels) if size else np.zeros(len(held), int)
+    draft = _Draft.of(known, channels, size)
+    return draft.bank(widths, held)
+
+
+class _Draft(NamedTuple):
+    """Spaces whose points have all their axes, and the class of each block of points."""
+
+    spaces: list[Space]
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, known: Known, channels: Sequence[Any], size: int) -> Self:
+        empty: list[Space] = []
+        placed, rows = [], slice(size * units.FEWEST_ROWS)
+        for view, groups in itertools.zip_longest(known.views, channels[: len(known.views)]):
+            shared = units.without_lone_values(np.asarray(view))
+            empty.append(spaces.of(shared[:_AXIS_ROWS], groups, mahalanobis=not empty))
+            placed.append(spaces.along_axes(empty[-1], shared[rows]))
+        points, labels = averages.of(placed, known.labels[rows])
+        order = search.blocks(labels)
+        filled = [
+            spaces.filled(space, own[order]) for space, own in zip(empty, points, strict=True)
+        ]
+        return cls(filled, labels[order[:: search.BLOCK]])
+
+    def bank(self, widths: np.ndarray, held: Vectors) -> Bank:
+        """With so many axes left to each view's points, and the usual distances of `held` rows."""
+        cut = [s._replace(points=s.points[:, :w]) for s, w in zip(self.spaces, widths, strict=True)]
+        found = _distances(cut, held)
+        if len(self.labels):
+            floors = np.maximum(_FLOOR_SHARE * np.median(found.nearest, axis=0), _LEAST_FLOOR)
+            cut = [s._replace(floor=np.float32(f)) for s, f in zip(cut, floors, strict=True)]
+        centre, spread = units.usual(bank.log_distances(np, cut, found))
+        # Rare but familiar values give the Mahalanobis distance a long tail: it counts a unit less.
+        centre[-1] += spread[-1]
+        return Bank(tuple(cut), self.labels, centre, spread)
+
+
+class _Trial(NamedTuple):
+    """A draft, with the views of some of its `own` rows and of `new` ones."""
+
+    draft: _Draft
+    own: Vectors
+    new: Vectors
+
+    def aurocs(self, widths: np.ndarray) -> np.ndarray:
+        """How well the distance in each view tells them apart, and last how well `novelty` does."""
+        tried = self.draft.bank(widths, self.new)
+        both = [_distances(tried.spaces, views) for views in (self.own, self.new)]
+        is_new = np.repeat([False, True], [len(each.doubt) for each in both])
+        distances = bank.standardised(np, tried, batches.join(both))
+        scores = *distances.T[:-1], np.logaddexp.reduce(distances, axis=1)
+        return np.array([metrics.auroc(is_new, score) for score in scores])
+
+
+def _quiet_widths(known: Known, channels: Sequence[Any]) -> np.ndarray:
+    """The number of axes that the points of each view can keep."""
+    widths = np.array([min(view.shape[1], spaces.NEIGHBOUR_AXES) for view in known.views])
+    if len(known.labels) < _TOO_FEW_TO_TRY:
+        return widths
+    trials = []
+    for own, new in units.folds(min(len(known.labels), _TRIAL_ROWS)):
+        draft = _Draft.of(batches.take(known, own), channels, len(own))
+        scored = (batches.take(known.views, rows) for rows in (own[:_SCORED_ROWS], new))
+        trials += [_Trial(draft, *scored)] if len(draft.labels) else []
+    error, steady = ((12 * rows) ** -0.5 for rows in (len(known.labels), _STEADY_ROWS))
+    most = _MOST_AUROC - 2 * max(error - steady, 0)
+    while trials and widths.max() > 1:
+        *by_view, whole = np.mean([trial.aurocs(widths) for trial in trials], axis=0)
+        if whole <= most:
+            break
+        worst = np.argmax(np.where(widths > 1, by_view, 0))
+        widths[worst] //= 2
+    return widths
+
+
+def _distances(filled: Sequence[Space], views: Vectors) -> Distances:
+    wide = [space._replace(points=space.points.astype(np.float32)) for space in filled]
+    chunks = batches.rechunked([views], _CHUNK)
+    return batches.join(search.distances(np, wide, None, chunk, None) for chunk in chunks)
