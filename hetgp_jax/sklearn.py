@@ -1,13 +1,10 @@
 """HetGP as a scikit-learn estimator, which gives any regressor or pipeline intervals."""
 
-import copy
 import numbers
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone, is_classifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
@@ -22,10 +19,11 @@ from sklearn.utils.validation import (
 
 from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.pure import presets
-from hetgp_jax.rows.columns import Encoding
 from hetgp_jax.rows.sampling import MIN_ROWS
 from hetgp_jax.table_model import train
 from uq_jax import checks
+from uq_jax.frames import estimators
+from uq_jax.frames.columns import Encoding
 from uq_jax.rows import alignment
 
 __all__ = ["ResidualGPRegressor"]
@@ -71,7 +69,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         """Fit the regressor and the GP. Rows with the same label in `groups` share a fold."""
         self._check_settings()
         alignment.check(x=X, y=y, groups=groups)
-        X = _table(X)
+        X = estimators.table(X)
         validate_data(self, X, y, skip_check_array=True)
         y = check_array(
             y, ensure_2d=False, dtype=float, ensure_min_samples=MIN_ROWS, input_name="y"
@@ -80,7 +78,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             y = column_or_1d(y, warn=True)
         check_consistent_length(X, y, groups)
         self._labels = list(X.columns) if hasattr(X, "columns") else None
-        frame = self._frame(X)
+        frame = estimators.frame(X, self._labels)
         encoding = Encoding.of(frame)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
 
@@ -91,7 +89,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         settings = {"key": seed, "preset": self.preset, "progress": False}
         self._gp = train(encoding, frame.iloc[rows], y[rows], prediction, **settings)
         self._encoding, self.columns_ = encoding, encoding.summary()
-        self.estimator_ = _copy(self.estimator).fit(X, y)
+        self.estimator_ = estimators.untrained(self.estimator).fit(X, y)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -107,9 +105,9 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         """The whole predictive distribution, with its aleatoric and epistemic variances."""
         check_is_fitted(self, "estimator_")
         labels = alignment.check(x=X)
-        X = self._in_fitted_order(_table(X))
+        X = estimators.in_order(estimators.table(X), self._labels)
         validate_data(self, X, reset=False, skip_check_array=True)
-        frame = self._frame(X)
+        frame = estimators.frame(X, self._labels)
         x = self._encoding.inputs(frame)
         self._encoding.warn_of_surprises(frame)
         return alignment.remembering(labels, self._gp.predict(x, self.estimator_.predict(X)))
@@ -146,52 +144,11 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             cv = splitter(min(int(cv), max(len(units), 2)), shuffle=True, random_state=seed)
         splits = list(check_cv(cv).split(X, y, groups))
         predictions = Parallel(n_jobs=self.n_jobs)(
-            delayed(_fold)(_copy(self.estimator), X, y, *split) for split in splits
+            delayed(_fold)(estimators.untrained(self.estimator), X, y, *split) for split in splits
         )
         held_out = np.concatenate([np.arange(len(y))[test] for _, test in splits])
         rows, first = np.unique(held_out, return_index=True)
         return rows, np.concatenate(predictions)[first]
-
-    def _in_fitted_order(self, X: Any) -> Any:
-        if self._labels is None or not hasattr(X, "columns"):
-            return X
-        if missing := [label for label in self._labels if label not in X.columns]:
-            raise ValueError(f"X lacks the columns {missing}, which fit had. Add them.")
-        return X[self._labels]
-
-    def _frame(self, X: Any) -> pd.DataFrame:
-        """`X` as a pandas frame, under the names that its columns had in `fit`."""
-        names = list(map(str, self._labels or (f"x{i}" for i in range(self.n_features_in_))))
-        if len(set(names)) < len(names):
-            repeated = sorted({name for name in names if names.count(name) > 1})
-            raise ValueError(f"X has more than one column called {repeated}. Rename them.")
-        frame = X.to_pandas() if hasattr(type(X), "to_pandas") else pd.DataFrame(X)
-        return frame.set_axis(names, axis=1)
-
-
-def _table(X: Any) -> Any:
-    """A data frame as it is, an Arrow table as one of pandas, and anything else as a matrix."""
-    if isinstance(X, pa.Table | pa.RecordBatch):  # Its `columns` are cells, and few take one.
-        X = X.to_pandas()
-    if hasattr(X, "columns") and 0 not in X.shape:
-        return X
-    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-    # NumPy would turn the numbers in a list into text, if there is text among them.
-    return np.array(X, object) if array.dtype.kind == "U" else array
-
-
-def _copy(estimator: Any) -> Any:
-    """A copy to train. `clone` refuses a regressor that copies its settings, as CatBoost does."""
-    try:
-        return clone(estimator)
-    except RuntimeError as error:
-        if any(name.endswith("warm_start") and on for name, on in estimator.get_params().items()):
-            raise ValueError(
-                f"scikit-learn cannot clone {type(estimator).__name__}, and with warm_start a copy "
-                "would remember the rows that it is tested on. Turn warm_start off, or fit it on "
-                "other rows and pass sklearn.frozen.FrozenEstimator(regressor)."
-            ) from error
-        return copy.deepcopy(estimator)
 
 
 def _fold(estimator: Any, X: Any, y: np.ndarray, kept: Any, test: Any) -> np.ndarray:

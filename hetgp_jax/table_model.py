@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from hetgp_jax import fitted, fitting
-from hetgp_jax.rows.columns import Column, Encoding, Kind
 from hetgp_jax.storage import fits
+from uq_jax.frames.columns import Column, Encoding, Kind
 from uq_jax.storage.formats import Contents, Format
 
 RESULTS = ("corrected", "low", "high", "aleatoric", "epistemic")

@@ -1,13 +1,12 @@
 """Cut an unedited model into a backbone B_l and a head F_l.
 
-A private copy of the model (`copies`) has its layers marked (`marks`) and is traced on one example
-(`tracing`) into a flat graph (`graphs`). The graph's cut points are named (`cuts`), it is parted at
-one of them (`halves`), and the result is compared with the model (`verification`).
+The model becomes a graph (`traces`), whose cut points are named (`cuts`, `listing`). It is parted
+at one (`halves`), the result is compared with the model (`verification`), and that is `parts`.
 Rows for which the model needs 64 bits are refused, then and later (`precision`).
 """
 
 from cupid_jax.splitting.listing import layers
-from cupid_jax.splitting.marks import tag
 from cupid_jax.splitting.parts import Features, Split, split
+from cupid_jax.splitting.traces.marks import tag
 
 __all__ = ["Features", "Split", "layers", "split", "tag"]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import jax
 
-from cupid_jax.splitting import marks
-from cupid_jax.splitting.graphs import Graph, Node
-from cupid_jax.splitting.tracing import Example
+from cupid_jax.splitting.traces import marks
+from cupid_jax.splitting.traces.graphs import Graph, Node
+from cupid_jax.splitting.traces.tracing import Example
 
 _CONTROL_FLOW = ("scan", "while", "cond")
 _NO_NAMES = (

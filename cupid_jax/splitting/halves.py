@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import jax
 import jax.numpy as jnp
 
-from cupid_jax.splitting import replay
 from cupid_jax.splitting.cuts import Cut, Cuts, WeightLayer
-from cupid_jax.splitting.graphs import Node
+from cupid_jax.splitting.traces import replay
+from cupid_jax.splitting.traces.graphs import Node
 
 Arrays = tuple[jax.Array, ...]
 

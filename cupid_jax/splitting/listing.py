@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import jax
 
-from cupid_jax.splitting import tracing
-from cupid_jax.splitting.copies import Model
 from cupid_jax.splitting.cuts import Cuts
 from cupid_jax.splitting.halves import row_shape
+from cupid_jax.splitting.traces import tracing
+from cupid_jax.splitting.traces.copies import Model
 from uq_jax.table import Table
 
 

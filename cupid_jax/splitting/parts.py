@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen
 
-from cupid_jax.splitting import precision, tracing, verification
-from cupid_jax.splitting.copies import Model
+from cupid_jax.splitting import precision, verification
 from cupid_jax.splitting.cuts import Cuts
-from cupid_jax.splitting.graphs import Graph
 from cupid_jax.splitting.halves import Arrays, Halves
-from cupid_jax.splitting.tracing import Example, Trace
+from cupid_jax.splitting.traces import tracing
+from cupid_jax.splitting.traces.copies import Model
+from cupid_jax.splitting.traces.graphs import Graph
+from cupid_jax.splitting.traces.tracing import Example, Trace
 
 
 @jax.tree_util.register_dataclass

@@ -15,8 +15,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax.splitting import graphs, marks
-from cupid_jax.splitting.copies import Model, snapshot
+from cupid_jax.splitting.traces import graphs, marks
+from cupid_jax.splitting.traces.copies import Model, snapshot
 from uq_jax.rows import batches
 
 _LARGE = 2**13  # Below this, float32 rounds by less than a thousandth of one.

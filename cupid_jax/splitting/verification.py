@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax.splitting import graphs
 from cupid_jax.splitting.halves import Arrays, Halves
-from cupid_jax.splitting.tracing import EVALUATION_MODE, Trace, as_batch
+from cupid_jax.splitting.traces import graphs
+from cupid_jax.splitting.traces.tracing import EVALUATION_MODE, Trace, as_batch
 
 MAX_ROWS = 8
 _FAR = 256  # Past the range of pixels, which some models tell by their largest value.

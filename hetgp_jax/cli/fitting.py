@@ -12,10 +12,10 @@ from hetgp_jax.cli.cells import kinds, units
 from hetgp_jax.cli.cells.parsing import Parser
 from hetgp_jax.cli.files import destination
 from hetgp_jax.cli.files.sheet import Sheet
-from hetgp_jax.rows.columns import Encoding
 from hetgp_jax.rows.sampling import MIN_ROWS
 from hetgp_jax.rows.sources import MAX_COLUMNS
 from hetgp_jax.table_model import Spelling
+from uq_jax.frames.columns import Encoding
 from uq_jax.storage import folders
 from uq_jax.warning import warn
 

@@ -13,7 +13,7 @@ from hetgp_jax.cli.cells.parsing import Parser, Told
 from hetgp_jax.cli.cells.text import matches, tidy
 from hetgp_jax.cli.files import formats
 from hetgp_jax.cli.files.sheet import Sheet
-from hetgp_jax.rows.levels import EMPTY_WORDS, plain
+from uq_jax.frames.levels import EMPTY_WORDS, plain
 from uq_jax.warning import warn
 
 _TOTALS = {"total", "totals", "grand total", "sum"}

@@ -1,6 +1,5 @@
 """From users' rows to what training needs.
 
 `sources` checks arrays or loaders, `sampling` keeps a bounded sample, `scaling` finds its units,
-and `scaled` is the sample in them. `columns` turns a table's text, dates and empty cells into
-numbers.
+and `scaled` is the sample in them.
 """

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from hetgp_jax.cli.files import sheet
-from hetgp_jax.rows.levels import plain
+from uq_jax.frames.levels import plain
 
 # Each of these lines is split in every possible way.
 MAX_TITLE_LINES = 100

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hetgp_jax.rows.levels import plain
+from uq_jax.frames.levels import plain
 
 # A table is held in memory, where one of this size takes several gigabytes.
 MAX_BYTES, MAX_CELLS = 2 * 10**9, 200_000_000

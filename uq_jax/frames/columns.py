@@ -1,4 +1,4 @@
-"""From a data frame of numbers, dates, times and text to the GP's inputs."""
+"""From a data frame of numbers, dates, times and text to finite numbers."""
 
 import re
 from collections.abc import Mapping
@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from hetgp_jax.rows import levels
-from hetgp_jax.rows.levels import MIN_SHARED_ROWS, plain
-from hetgp_jax.rows.sources import MAX_COLUMNS
+from uq_jax.frames import levels
+from uq_jax.frames.levels import MIN_SHARED_ROWS, plain
 from uq_jax.table import Table
 from uq_jax.warning import warn
 
 Kind = Literal["number", "date", "time", "duration", "text"]
 
 NOUNS = {"time": "time of day"} | {kind: kind for kind in ("number", "date", "duration", "text")}
+_MAX_INPUTS = 4096  # As many as HetGP takes.
 # Past this, float64 gives neighbouring whole numbers one value.
 LARGEST_EXACT = 2**53
 # If the levels that are kept hold a smaller share of the rows, the column says next to nothing.
@@ -92,7 +92,7 @@ class Column(NamedTuple):
 
 
 class Encoding(NamedTuple):
-    """The columns that the GP sees, and for each of the others the reason why not."""
+    """The columns that are used, and for each of the others the reason why not."""
 
     columns: tuple[Column, ...]
     unused: Mapping[str, str]
@@ -111,15 +111,15 @@ class Encoding(NamedTuple):
             tuple(column for column in chosen.values() if isinstance(column, Column)),
             {name: reason for name, reason in chosen.items() if isinstance(reason, str)},
         )
-        if (width := encoding.inputs(frame.iloc[:1]).shape[1]) > MAX_COLUMNS:
+        if (width := encoding.inputs(frame.iloc[:1]).shape[1]) > _MAX_INPUTS:
             raise ValueError(
                 f"The columns make {width:,} inputs, with one for each level of text, and the "
-                f"limit is {MAX_COLUMNS:,}. Choose fewer columns."
+                f"limit is {_MAX_INPUTS:,}. Choose fewer columns."
             )
         return encoding
 
     def inputs(self, frame: pd.DataFrame) -> np.ndarray:
-        """(N, C) `x` for the GP. With no columns it is constant, and the prediction must do."""
+        """(N, C) finite numbers. With no columns they are constant, and the prediction must do."""
         parts = [column.inputs(frame[column.name]) for column in self.columns]
         return np.concatenate(parts or [np.zeros((len(frame), 1))], axis=1, dtype=float)
 
@@ -136,7 +136,7 @@ class Encoding(NamedTuple):
             examples = ", ".join(example for _, example in sorted(found)[:3])
             warn(
                 f"{rows.sum():,} of {len(rows):,} rows hold what the fit saw rarely or never, such "
-                f"as {examples}. Their intervals are less reliable."
+                f"as {examples}. Their uncertainty is less reliable."
             )
 
     def summary(self, units: Mapping[str, str] | None = None) -> Table:

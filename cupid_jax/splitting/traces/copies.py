@@ -16,7 +16,7 @@ from typing import Any
 import jax
 from flax import linen, nnx
 
-from cupid_jax.splitting.marks import mark_module
+from cupid_jax.splitting.traces.marks import mark_module
 
 Model = Callable[[Any], Any]
 Path = tuple[str, ...]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hetgp_jax.rows.columns import Encoding
+from uq_jax.frames.columns import Encoding
 
 
 def inputs(fitted, later=None):

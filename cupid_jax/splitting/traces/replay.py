@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from cupid_jax.splitting.graphs import Graph, Node
+from cupid_jax.splitting.traces.graphs import Graph, Node
 
 # These act on each entry alone, and stretch axes of length 1 themselves.
 _ELEMENTWISE = frozenset(

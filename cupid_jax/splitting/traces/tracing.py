@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen
 
-from cupid_jax.splitting import graphs, marks
-from cupid_jax.splitting.copies import Model, marked_copy, snapshot
+from cupid_jax.splitting.traces import graphs, marks
+from cupid_jax.splitting.traces.copies import Model, marked_copy, snapshot
 
 EVALUATION_MODE = (
     "Put it in evaluation mode: train=False, deterministic=True or use_running_average=True in "
