@@ -10,24 +10,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hetgp_jax.answers import calibration, doubts, fading
+from hetgp_jax.answers.fading import Fading
 from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.likelihoods import Components
 from hetgp_jax.pure import model
 from hetgp_jax.pure.presets import MAX_BATCH_SIZE, Preset
+from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.rows.sources import Layout, Source
 from hetgp_jax.storage import fits
 from uq_jax import checks, conformal
 from uq_jax.carrying import carried
 from uq_jax.hardware.compiling import quick_jit
-from uq_jax.rows import alignment, batches
+from uq_jax.rows import alignment, batches, seen
 from uq_jax.storage.formats import Contents
 
 if TYPE_CHECKING:
     from uq_jax.report import Report
 
 _STATIC = {"static": True}
-BATCH_SIZE = 512  # Of `predict`: its kernel matrices then stay in a CPU's cache.
+# `predict` pads even one row to so many. Products of another shape would round differently, and
+# where the noise is tiny a row's variance would then depend on its batch by several percent.
+_BATCH_SIZE = 256
 
 
 @jax.tree_util.register_dataclass
@@ -43,39 +48,48 @@ class FittedGP:
     """
 
     params: model.Params
+    _fading: Fading
     _scaling: Scaling
     _correction_share: Any  # (D,) how much of the residual mean is added to the prediction.
     _calibration: conformal.Scores | None
     preset: Preset = dataclasses.field(metadata=_STATIC)
     output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
     column_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
-    _output_names: tuple[str, ...] = dataclasses.field(default=(), metadata=_STATIC)
+    _output_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
+    _precision: Precision = dataclasses.field(metadata=_STATIC)
+    _seen: seen.Seen = dataclasses.field(default_factory=seen.Seen, metadata=_STATIC)
 
     def predict(self, x: Any, prediction: Any, *, batch_size: int | None = None) -> Uncertainty:
         """The predictive distribution at (N, C) `x`, where the black box gave `prediction`.
 
-        The input is checked, and the arrays are NumPy's. Any number of rows is taken, with at most
-        `batch_size` of them on the device at once.
+        The input is checked, and the arrays are NumPy's. Any number of rows is taken, 256 at a
+        time. A larger `batch_size` can be quicker on an accelerator.
         """
         labels = alignment.check(x=x, prediction=prediction)
         x, prediction = self._layout.checked(x, prediction)
-        size = BATCH_SIZE if batch_size is None else checks.positive_int("batch_size", batch_size)
-        held, components = jax.device_put((self.params, self._scaling.seen)), None
+        size = _BATCH_SIZE if batch_size is None else checks.positive_int("batch_size", batch_size)
+        size = min(max(size, _BATCH_SIZE), MAX_BATCH_SIZE)
+        held, components = jax.device_put((self.params, self._fading, self._scaling.seen)), None
 
         def chunk(rows: tuple[np.ndarray, np.ndarray]) -> tuple[jax.Array, ...]:
             nonlocal components
-            moments, components = _residuals_on_device(*held, *self._scaling.inputs(*rows))
+            scaled = batches.pad(self._scaling.inputs(*rows), size)
+            moments, components = _residuals_on_device(*held, *scaled)
             return moments
 
-        moments = batches.map_rows(chunk, (x, prediction), min(size, MAX_BATCH_SIZE))
+        moments = batches.map_rows(chunk, (x, prediction), size)
         result = self._in_target_units(moments, jax.device_get(components), prediction, np)
         return alignment.remembering(labels, result)
 
     def apply(self, x: Any, prediction: Any) -> Uncertainty:
-        """`predict` for use under `jit`, `grad` and `vmap`. Only shapes are checked."""
+        """`predict` for use under `jit`, `grad` and `vmap`. Only shapes are checked.
+
+        A fit whose values need more than JAX's 32 bits, as time stamps can, is refused.
+        """
         x, prediction = self._layout.shaped(jnp.asarray(x), jnp.asarray(prediction))
+        self._precision.check(x)
         scaled = self._scaling.inputs(x, prediction, jnp)
-        found = _residuals(self.params, self._scaling.seen, *scaled)
+        found = _residuals(self.params, self._fading, self._scaling.seen, *scaled)
         return self._in_target_units(*found, prediction, jnp)
 
     def calibrate(
@@ -85,18 +99,24 @@ class FittedGP:
 
         They then cover at least their level, on average over rows like these, whatever the quality
         of the fit. With (N,) labels `strata` they can do so within each label. As in `fit`, `x`
-        alone can be batches.
+        alone can be batches. Rows that were given to `fit` are left out, with a warning.
         """
         source = Source(x, y, prediction, self._layout)
         source.reader.check_aligned(strata=strata)
         if source.reader.streamed and strata is not None:
             raise TypeError("strata needs arrays x and y: a loader may change their order.")
-        scores = [
-            self.predict(x, prediction)._nonconformity(y.reshape(-1, *self.output_shape))
-            for x, y, prediction in source
-        ]
-        calibration = conformal.Scores.of(np.concatenate(scores), strata)
-        return dataclasses.replace(self, _calibration=calibration)
+        plain, found = dataclasses.replace(self, _calibration=None), []
+        for x, y, prediction in source:
+            u = plain.predict(x, prediction)
+            scores = u._nonconformity(y.reshape(u.prediction.shape))
+            found.append((scores, doubts.missed(u, y), seen.hashes((x, y))))
+        scores, missed, hashes = batches.join(found)
+        if strata is not None:
+            strata = conformal.labels("strata", strata, len(scores))
+        fresh = self._seen.fresh(hashes)
+        scores, missed, strata = batches.take((scores, missed, strata), fresh)
+        doubts.warn_if_narrow(missed, "calibration")
+        return dataclasses.replace(self, _calibration=calibration.of(scores, strata))
 
     def report(self, x: Any, y: Any, prediction: Any, *, level: float = 0.95) -> Report:
         """Scores on held-out rows, beside the black box with their best constant variance."""
@@ -106,6 +126,8 @@ class FittedGP:
         self._layout.check_outputs(y=y)
         u = self.predict(x, prediction)
         y = checks.like("y", checks.numeric("y", y), u.prediction.shape)
+        if self._calibration is None:
+            doubts.warn_if_narrow(doubts.missed(u, y), "reported")
         ours = report.Forecast(u.prediction, u.variance, u.interval(level), u.log_prob(y), level)
         constant = report.gaussian(y, np.asarray(prediction).reshape(y.shape), level=level)
         return report.regression(y, {"HetGP": ours, "constant variance": constant})
@@ -131,15 +153,19 @@ class FittedGP:
     def _in_target_units(
         self, moments: Any, components: Any, prediction: Any, xp: Any
     ) -> Uncertainty:
-        mean, aleatoric, epistemic, log_noise_variance = moments
+        mean, aleatoric, epistemic, log_noise_variance, oddness = moments
         scaling = self._scaling
         correction = scaling.offset[None] + scaling.unit[None] * mean
         squared_unit = scaling.inflation * scaling.unit[None] ** 2
+        uncorrected = (self._fading.variance * scaling.unit**2)[None]
+        off_the_data = fading.added_variance(oddness, correction, uncorrected)
+        off_the_data += scaling.unchecked_variance(prediction, xp)
+        faded = (1 - oddness) * correction
         arrays = {
-            "prediction": prediction + self._correction_share[None] * correction,
+            "prediction": prediction + self._correction_share[None] * faded,
             "aleatoric": squared_unit * aleatoric,
-            "epistemic": squared_unit * epistemic + scaling.unchecked_variance(prediction, xp),
-            "centre": prediction + correction,
+            "epistemic": squared_unit * epistemic + off_the_data,
+            "centre": prediction + faded,
             "_log_noise_variance": log_noise_variance,
         }
         shape = (len(prediction), *self.output_shape)
@@ -159,28 +185,29 @@ def load(path: str | os.PathLike[str]) -> FittedGP:
 def contents(gp: FittedGP) -> Contents:
     """`gp` as it is saved."""
     about = gp.preset, gp.output_shape, gp.column_names, gp._output_names
-    record = fits.Record(gp.params, gp._scaling, gp._correction_share, gp._calibration, *about)
-    return fits.contents(record)
+    arrays = gp.params, gp._fading, gp._scaling, gp._correction_share, gp._calibration
+    return fits.contents(fits.Record(*arrays, *about))
 
 
 def restore(contents: Contents) -> FittedGP:
     """The inverse of `contents`."""
-    return FittedGP(*fits.record(contents))
+    record = fits.record(contents)
+    return FittedGP(*record, _precision=Precision.of(record.scaling))
 
 
 def _residuals(
-    params: model.Params, seen: Any, x: jax.Array, prediction: jax.Array
+    params: model.Params, fading: Fading, seen: Any, x: jax.Array, prediction: jax.Array
 ) -> tuple[Any, Components]:
-    """Four (N, D) moments of the scaled residuals, and each output's noise shape."""
+    """(N, D) four moments of the scaled residuals and the rows' oddness; and each noise's shape."""
 
-    def one(output: tuple[model.Params, jax.Array, jax.Array]) -> Uncertainty:
-        own, column, ends = output
-        box = jnp.column_stack([seen[0], ends])
-        return model.apply_beyond(own, jnp.column_stack([x, column]), box)
+    def one(output: tuple[Any, ...]) -> tuple[Uncertainty, jax.Array]:
+        own_params, own_fading, column, ends = output
+        rows, box = jnp.column_stack([x, column]), jnp.column_stack([seen[0], ends])
+        return model.apply_beyond(own_params, rows, box), own_fading.oddness(rows, box)
 
-    u = jax.lax.map(one, (params, prediction.T, seen[1].T))
-    moments = u.prediction.T, u.aleatoric.T, u.epistemic.T, u._log_noise_variance.T
-    return moments, Components(*(part[:, 0] for part in u._components))
+    u, oddness = jax.lax.map(one, (params, fading, prediction.T, seen[1].T))
+    moments = u.prediction, u.aleatoric, u.epistemic, u._log_noise_variance, oddness
+    return tuple(each.T for each in moments), Components(*(part[:, 0] for part in u._components))
 
 
 _residuals_on_device = quick_jit(_residuals)

@@ -11,16 +11,18 @@ import jax
 import numpy as np
 
 from hetgp_jax.answers import correction, doubts
-from hetgp_jax.fitted import BATCH_SIZE, FittedGP
+from hetgp_jax.fitted import FittedGP
 from hetgp_jax.pure import presets
 from hetgp_jax.pure.presets import Preset
 from hetgp_jax.rows import sampling, sources
-from hetgp_jax.rows.sources import Layout, Rows
+from hetgp_jax.rows.precision import Precision
+from hetgp_jax.rows.sampling import Sample
+from hetgp_jax.rows.sources import Rows
 from hetgp_jax.settings import Settings
-from hetgp_jax.training.loop import Training
+from hetgp_jax.training.loop import Model, Training
 from uq_jax import checks
 from uq_jax.hardware.devices import Devices, on_its_own_mesh
-from uq_jax.rows import batches
+from uq_jax.rows import batches, seen
 from uq_jax.storage.resuming import Checkpoint
 
 _CHECKED_ROWS = 8192  # Enough to see whether the correction overshoots.
@@ -82,21 +84,24 @@ def fit(
 
     training = Training(sample, settings, source)
     some_rows = batches.take(sample.rows, training.scaled.orders[0, :_CHECKED_ROWS])
-    with _compiling_predict(_fitted(training, sample.layout), some_rows):
-        training.run()
-    fitted = _fitted(training, sample.layout)
+    with _compiling_predict(_fitted(training.as_it_stands(), training, sample), some_rows):
+        fitted = _fitted(training.run(), training, sample)
+    hashes = seen.hashes((sample.rows.x, sample.rows.y))
+    fitted = dataclasses.replace(fitted, _seen=seen.Seen(hashes))
 
     if settings.preset.learned_noise_shape:
         fitted = _without_overshoot(fitted, some_rows, devices)
     if validation is not None:
-        doubts.warn_if_narrow(((fitted.predict(x, p), y) for x, y, p in validation), "validation")
+        missed = [doubts.missed(fitted.predict(x, p), y) for x, y, p in validation]
+        doubts.warn_if_narrow(np.concatenate(missed), "validation")
     return fitted
 
 
-def _fitted(training: Training, layout: Layout) -> FittedGP:
-    """The fit as far as `training` has come."""
+def _fitted(model: Model, training: Training, sample: Sample) -> FittedGP:
+    layout = sample.layout
     return FittedGP(
-        params=training.params,
+        params=model.params,
+        _fading=model.fading,
         _scaling=training.scaling,
         _correction_share=np.ones_like(training.scaling.unit),
         _calibration=None,
@@ -104,14 +109,20 @@ def _fitted(training: Training, layout: Layout) -> FittedGP:
         output_shape=layout.output_shape,
         column_names=layout.names,
         _output_names=layout.output_names,
+        _precision=Precision.of(training.scaling),
     )
 
 
 @contextlib.contextmanager
 def _compiling_predict(untrained: FittedGP, rows: Rows) -> Iterator[None]:
     """One core compiles `predict` while another compiles the training step."""
+
+    @jax.enable_x64(jax.enable_x64.value)  # A new thread would not inherit that from a `with`.
+    def predict() -> None:
+        untrained.predict(rows.x[:1], rows.prediction[:1])
+
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(untrained.predict, rows.x[:BATCH_SIZE], rows.prediction[:BATCH_SIZE])
+        pool.submit(predict)
         yield
 
 

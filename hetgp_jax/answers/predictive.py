@@ -12,7 +12,7 @@ from hetgp_jax.gp.gaussians import Marginal
 from hetgp_jax.likelihoods import Components
 
 # Quantiles average over g by Gauss-Hermite, which is exact enough in the bulk.
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
+_NODES, _WEIGHTS = np.array(np.polynomial.hermite_e.hermegauss(12), np.float32)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 # Densities use an even grid of g, in its standard scores: from where its own density is negligible
 # to well past the integrand's peak, in steps that stay under one deviation up to the last peak.

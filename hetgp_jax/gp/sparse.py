@@ -25,7 +25,7 @@ class SparseGP(NamedTuple):
     """
 
     kernel: tinygp.kernels.Kernel
-    inducing: jax.Array
+    inducing: Any
     posterior: Posterior
 
 

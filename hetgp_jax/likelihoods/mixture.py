@@ -8,16 +8,18 @@ import numpy as np
 
 from hetgp_jax.likelihoods.protocol import Components
 
+# These arrays are float32, since JAX remembers the type that it gave a float64 one, even after its
+# 64 bits have been switched on or off.
 # A ladder of eight deviations, and then two shoulders that can flatten the top.
-_DEVIATIONS = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 1 / 2, 1 / 2])
-_LOCATIONS = np.array([0, 0, 0, 0, 0, 0, 0, 0, -1.25, 1.25])
+_DEVIATIONS = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 1 / 2, 1 / 2], np.float32)
+_LOCATIONS = np.array([0, 0, 0, 0, 0, 0, 0, 0, -1.25, 1.25], np.float32)
 # Mostly the unit Gaussian, with mildly heavy tails: a safe guess when rows are few.
-_WEIGHTS = np.array([0.003, 0.01, 0.1, 0.75, 0.08, 0.006, 6e-4, 6e-5, 0.03, 0.03])
+_WEIGHTS = np.array([0.003, 0.01, 0.1, 0.75, 0.08, 0.006, 6e-4, 6e-5, 0.03, 0.03], np.float32)
 # How far each log weight moves for one unit of `tail`.
-_IN_HEAVY_TAILS = np.array([3, 2, 0, 0, 1, 2, 3, 4, -1.5, -1.5])
+_IN_HEAVY_TAILS = np.array([3, 2, 0, 0, 1, 2, 3, 4, -1.5, -1.5], np.float32)
 # Wild rows fall to these. Their weights are fixed and fall faster than their variances rise, so a
 # wild row changes neither the intervals nor the variance of the others.
-_WILD_DEVIATIONS = 4.0 ** np.arange(3, 7)
+_WILD_DEVIATIONS = 4 ** np.arange(3, 7, dtype=np.float32)
 _WILD_WEIGHTS = 0.3 * _WILD_DEVIATIONS**-3
 # The priors' deviations. A few dozen rows can move `tail` and `skew`; single Gaussians need more.
 _TAIL_PRIOR, _SKEW_PRIOR, _SHIFT_PRIOR = 0.7, 0.5, 0.3

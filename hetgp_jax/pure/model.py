@@ -64,9 +64,9 @@ def posteriors(params: Params) -> Posteriors:
     return params.mean.posterior, params.noise.posterior
 
 
-def marginals(params: Params, x: jax.Array) -> tuple[Marginal, Marginal]:
-    """q(f) and q(g) at each row of (N, C) `x`."""
-    return _marginals(priors(params, x), posteriors(params), 1.0)
+def marginals(params: Params, x: jax.Array, strictness: float = 1.0) -> tuple[Marginal, Marginal]:
+    """q(f) and q(g) at each row of (N, C) `x`. `loss` explains `strictness`."""
+    return _marginals(priors(params, x), posteriors(params), strictness)
 
 
 def _marginals(

@@ -1,5 +1,5 @@
 """From users' rows to what training needs.
 
 `sources` checks arrays or loaders, `sampling` keeps a bounded sample, `scaling` finds its units,
-and `scaled` is the sample in them.
+and `scaled` is the sample in them. `precision` says whether 32 bits can hold such rows.
 """

@@ -20,6 +20,7 @@ class Scaled(NamedTuple):
     predictions: np.ndarray
     residuals: np.ndarray
     orders: np.ndarray
+    scaling: Scaling
 
     @classmethod
     def of(cls, rows: Rows, scaling: Scaling, seed: int) -> Self:
@@ -36,13 +37,18 @@ class Scaled(NamedTuple):
         direction = rng.normal(size=x.shape[1] + 2)
         position = np.einsum("nc,c->n", x, direction[2:]) + direction[0] * predictions
         orders = np.argsort(position + direction[1] * residuals)[:, rng.permutation(len(x))]
-        return cls(x, predictions, residuals, orders)
+        return cls(x, predictions, residuals, orders, scaling)
 
     def rows_at(self, output: int, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One output's inputs, with its prediction as the last column, and its residuals."""
         rows = self.orders[output, index]
         inputs = np.column_stack([self.x[rows], self.predictions[output, rows]])
         return inputs, self.residuals[output, rows]
+
+    def seen(self, output: int) -> np.ndarray:
+        """(2, P + 1) the range of one output's inputs, with its prediction as the last column."""
+        inputs, predictions = self.scaling.seen
+        return np.column_stack([inputs, predictions[:, output]])
 
     def inducing_points(self, preset: Preset) -> list[np.ndarray]:
         """For each output, the same number of distinct rows at which inducing points start."""

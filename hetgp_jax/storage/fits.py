@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from hetgp_jax.answers.fading import Fading
 from hetgp_jax.gp.gaussians import Posterior
 from hetgp_jax.gp.sparse import SparseGP
 from hetgp_jax.kernels import ColumnKernel, SquaredExponential
@@ -11,8 +14,6 @@ from hetgp_jax.pure.presets import Preset
 from hetgp_jax.rows.scaling import Affine, Scaling
 from uq_jax.conformal import Scores
 from uq_jax.storage.formats import Contents, Format, by_name, from_names
-
-FORMAT = Format("hetgp")
 
 # `Preset`'s fields are public, and so are stored under their own names.
 _PRESET = (
@@ -29,12 +30,28 @@ _SCALING = Scaling(
     checked="scaling/checked",
     seen=("scaling/seen/0", "scaling/seen/1"),
 )
+_FADING = Fading(
+    rates="fading/rates", line="fading/line", agreeing="fading/agreeing", variance="fading/variance"
+)
+
+
+def _to_version_2(contents: Contents) -> Contents:
+    """Where the data of version 1 end is not known, so its correction never fades."""
+    arrays, settings = contents
+    outputs, _, columns = arrays["params/mean/inducing"].shape
+    shapes = {"rates": [columns], "line": [columns], "agreeing": [2], "variance": []}
+    added = {f"fading/{name}": np.zeros([outputs, *shapes[name]], np.float32) for name in shapes}
+    return Contents(arrays | added, {"output_names": ()} | settings)
+
+
+FORMAT = Format("hetgp", upgrades=(_to_version_2,))
 
 
 class Record(NamedTuple):
-    """All that a fit is made of, in the order of `FittedGP`'s fields."""
+    """All that is saved of a fit, in the order of `FittedGP`'s fields."""
 
     params: Params
+    fading: Fading
     scaling: Scaling
     correction_share: Any
     scores: Scores | None
@@ -49,6 +66,7 @@ def contents(record: Record) -> Contents:
     strata = None if record.scores is None else record.scores.names
     arrays = {
         **by_name(_params(record.preset), record.params),
+        **by_name(_FADING, record.fading),
         **by_name(_SCALING, record.scaling),
         "correction_share": record.correction_share,
         **by_name(_scores(strata), record.scores),
@@ -69,13 +87,14 @@ def record(contents: Contents) -> Record:
     preset = Preset(**settings["preset"])
     return Record(
         params=from_names(_params(preset), arrays),
+        fading=from_names(_FADING, arrays),
         scaling=from_names(_SCALING, arrays),
         correction_share=arrays["correction_share"],
         scores=from_names(_scores(settings["strata"]), arrays),
         preset=preset,
         output_shape=tuple(settings["output_shape"]),
         column_names=tuple(settings["column_names"]),
-        output_names=tuple(settings.get("output_names", ())),
+        output_names=tuple(settings["output_names"]),
     )
 
 

@@ -5,13 +5,15 @@ All that decides an output's next round is in its `Progress`, so a checkpoint re
 
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from hetgp_jax.answers.fading import Fading
+from hetgp_jax.hiding.closeness import Closeness
 from hetgp_jax.pure.model import Params
 from hetgp_jax.pure.step import Info, State, init_on_host, train_step
 from hetgp_jax.rows.sampling import Sample
@@ -19,6 +21,7 @@ from hetgp_jax.rows.scaled import Scaled
 from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.rows.sources import Source
 from hetgp_jax.settings import Settings
+from hetgp_jax.training import finishing
 from hetgp_jax.training.batches import Batch, batcher
 from hetgp_jax.training.plan import ROUND, Plan, Step
 from uq_jax.hardware.compiling import quick_jit
@@ -46,6 +49,13 @@ class Progress(NamedTuple):
     losses: np.ndarray
 
 
+class Model(NamedTuple):
+    """What training gives. Every array has a first axis over the outputs."""
+
+    params: Params
+    fading: Fading
+
+
 class Training:
     """The training of all outputs on a sample, from the start or from the settings' checkpoint.
 
@@ -69,14 +79,13 @@ class Training:
         if saved:
             self.runs = folders.fill(self.runs, saved, "runs")
 
-    @property
-    def params(self) -> Params:
-        """As they stand, with a first axis over the outputs."""
-        each = (run.state.params for run in self.runs)
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+    def as_it_stands(self) -> Model:
+        """The model before `run`, which has the shapes of the one after it."""
+        params = _stacked([run.state.params for run in self.runs])
+        return Model(params, Fading.never(len(self.runs), params.mean.inducing.shape[-1]))
 
-    def run(self) -> None:
-        """Take every round that is left."""
+    def run(self) -> Model:
+        """Take every round that is left, and finish."""
         checkpoint, hidden = self.settings.checkpoint, None if self.settings.progress else True
         steps = sum(int(run.steps) for run in self.runs)
         # A CPU's Cholesky factors come from SciPy's BLAS, whose idle threads spin against XLA's.
@@ -91,7 +100,16 @@ class Training:
                         checkpoint.save({"scaling": self.scaling, "runs": self.runs})
                     steps += ROUND
                     bar.update(ROUND)
-        checkpoint.finish()
+            checkpoint.finish()
+            return self.settings.devices.first(self._finished())
+
+    def _finished(self) -> Model:
+        closeness = Closeness(self.scaled.x, self.scaled.orders[0])
+        each = []
+        for output, run in enumerate(self.runs):
+            rng = np.random.default_rng(self.settings.seed)
+            each.append(finishing.finished(run.state.params, self.scaled, output, closeness, rng))
+        return Model(*_stacked(each))
 
     def _rounds(self, output: int) -> Iterator[Progress]:
         """One output's progress after each round that it has left."""
@@ -126,6 +144,10 @@ class Training:
 def train(state: State, batch: Batch, step: Step, devices: Devices) -> tuple[State, Info]:
     """The one program that training compiles."""
     return devices.whole(train_step(state, *batch, **step._asdict()))
+
+
+def _stacked(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestRegressor
 
 import hetgp_jax as hetgp
 from uq_jax import UncertaintyWarning
@@ -24,3 +25,14 @@ def test_validation_rows_expose_memorised_residuals(draw, new):
         hetgp.fit(x, y, y + 0.3 * (prediction - y), validation=new)
     with warnings.catch_warnings(action="error"):
         hetgp.fit(x, y, prediction, validation=new)
+
+
+@pytest.mark.parametrize("call", ["calibrate", "report"])
+def test_new_rows_expose_a_forest_s_predictions_for_its_own_rows(call, draw, new, gp):
+    x, y, _ = draw(1000)
+    forest = RandomForestRegressor(30, random_state=0).fit(x, y)
+    memorised = hetgp.fit(x, y, forest.predict(x))
+    with pytest.warns(UncertaintyWarning, match="cover only.*too small.*memorised.*out-of-fold"):
+        getattr(memorised, call)(new.x, new.y, forest.predict(new.x))
+    with warnings.catch_warnings(action="error"):
+        getattr(gp, call)(*new)

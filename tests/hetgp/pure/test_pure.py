@@ -12,6 +12,7 @@ import pytest
 import tinygp
 
 import hetgp_jax as hetgp
+from hetgp_jax.hiding import gps
 from hetgp_jax.likelihoods import Components
 from hetgp_jax.training import loop
 from uq_jax.hardware.compiling import quick_jit
@@ -78,17 +79,18 @@ def test_init_and_train_step_train_the_model_that_fit_does(draw, monkeypatch):
         return train(state, batch, step, devices)
 
     monkeypatch.setattr(loop, "train", watched)
+    monkeypatch.setattr(gps, "hidden", lambda gp, *_: gp)  # `fit` does that after training.
     preset = hetgp.Preset(warm_up=False, wind_down=False, max_steps=20)
     fitted = hetgp.fit(*draw(100), preset=preset)
     first, batch, _ = calls[0]
 
     # `init` draws an order of its own for the inducing points, so it is given that of `fit`.
     state = hetgp.init(jax.random.key(0), first.params.mean.inducing)
-    gps = {
+    reordered = {
         name: getattr(state.params, name)._replace(inducing=getattr(first.params, name).inducing)
         for name in ("mean", "noise")
     }
-    state = dataclasses.replace(state, params=state.params._replace(**gps))
+    state = dataclasses.replace(state, params=state.params._replace(**reordered))
     chex.assert_trees_all_close(state, first, rtol=1e-5)
     step = quick_jit(hetgp.train_step)
     for _ in range(20):

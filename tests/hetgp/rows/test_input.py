@@ -98,9 +98,8 @@ def test_units_and_constant_columns_do_not_matter(small_gp, draw, new, scale, sh
     x, y, prediction = draw(100)
     gp = hetgp.fit(columns(x), scale * y + shift, scale * prediction + shift)
     found = interval(gp, columns(new.x), scale * new.prediction + shift)
-    np.testing.assert_allclose(
-        (found - shift) / scale, interval(small_gp, new.x, new.prediction), atol=0.05
-    )
+    expected = interval(small_gp, new.x, new.prediction)
+    assert np.all(np.abs((found - shift) / scale - expected) < 0.03 * np.diff(expected, axis=0))
 
 
 def test_integers_are_as_good_as_floats(draw):

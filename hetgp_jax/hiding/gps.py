@@ -1,0 +1,103 @@
+"""A trained GP, with stand-ins wherever training has left its rows."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from hetgp_jax.gp import sparse
+from hetgp_jax.gp.gaussians import Posterior, inverse_root
+from hetgp_jax.gp.sparse import SparseGP
+from hetgp_jax.hiding.closeness import Closeness, squared_distances
+from hetgp_jax.hiding.stand_ins import Groups, averages
+from hetgp_jax.pure.evidence import Evidence
+from uq_jax.hardware.compiling import once_jit
+from uq_jax.rows import batches
+
+# A new inducing point is drawn this share of its group's deviation from the group's mean, since
+# the full deviation would take it off the data. If it lands too near a row it is drawn again, each
+# time more widely.
+_SPREADS = 0.4 * 1.2 ** np.arange(40)
+_LEAST_STAND_INS = 4096  # Few rows get several each, so that chance leaves no gaps among them.
+_CHUNK_ROWS = 512
+
+
+def hidden(
+    gp: SparseGP,
+    x: np.ndarray,
+    tamed: np.ndarray,
+    evidence: Evidence,
+    closeness: Closeness,
+    rng: np.random.Generator,
+) -> SparseGP:
+    """`gp` with nearly the same answers, but with no row in its points or in its covariance.
+
+    Args:
+        x: (N, P) rows that it was trained on, with the prediction last.
+        tamed: `x` with wild values pulled in, since they would show in their group's deviation.
+        evidence: What those rows say of `gp`, weighted to stand for all the rows.
+        closeness: To all the rows.
+    """
+    # Groups are of rows that the kernel finds alike, so their stand-ins serve it as well. Its
+    # weights are rounded to powers of two, or a tiny change in them would give other groups.
+    relevance = 2 ** np.round(getattr(gp.kernel, "log_relevance", 0.0) / np.log(2))
+    groups = Groups.of(tamed, relevance)
+    nearest = squared_distances(gp.inducing * relevance, tamed * relevance).argmin(1)
+    for_points, for_rows = rng.spawn(2)  # So that one more draw of a point changes no other.
+    points = _cleared(gp.inducing, groups.of_rows(nearest), closeness, for_points)
+    moved = gp._replace(inducing=points)
+
+    # The new mean is the nearest to the old one, at the rows and by the prior's measure together.
+    # A row that the new points describe less well counts for less, or it would bend the others.
+    features = _features(moved, x)
+    lost = np.maximum(np.sum(_features(gp, x) ** 2 - features**2, axis=1), 0)
+    counted = evidence.precision / (1 + evidence.precision * lost)
+    wanted = np.asarray(_projected_mean(gp, moved)) + (counted * evidence.mean) @ features
+    mean = np.linalg.solve(_precision(features, counted), wanted)
+    # The new covariance is the one that it would have, had stand-ins been the rows.
+    draws = math.ceil(_LEAST_STAND_INS / len(x))
+    many = groups.of_rows(np.tile(np.arange(len(x)), draws))
+    shared = averages(groups.labels, evidence.precision)[many.labels] / draws
+    covariance = np.linalg.inv(_precision(_features(moved, many.stand_ins(for_rows)), shared))
+    dtype = gp.inducing.dtype
+    return moved._replace(posterior=Posterior(mean.astype(dtype), covariance.astype(dtype)))
+
+
+def _cleared(
+    points: np.ndarray, groups: Groups, closeness: Closeness, rng: np.random.Generator
+) -> np.ndarray:
+    """`points`, with a stand-in from its own group for each that has settled on a row."""
+    points, waiting = points.copy(), np.flatnonzero(closeness.settled(points[:, :-1]))
+    for spread in _SPREADS:
+        if not len(waiting):
+            break
+        points[waiting] = groups.stand_ins(rng, spread)[waiting]
+        waiting = waiting[closeness.too_near(points[waiting, :-1])]
+    return points
+
+
+def _precision(features: np.ndarray, each: np.ndarray) -> np.ndarray:
+    """(M, M) the whitened posterior's, given rows' (N, M) `features` and (N,) precisions."""
+    return np.eye(features.shape[1]) + (features.T * each) @ features
+
+
+def _features(gp: SparseGP, x: np.ndarray) -> np.ndarray:
+    """(N, M) how the whitened inducing values add up to the GP's value at each row."""
+    return batches.map_rows(lambda chunk: _whitened(gp, chunk), x, _CHUNK_ROWS)
+
+
+@once_jit
+@jax.default_matmul_precision("highest")
+def _whitened(gp: SparseGP, x: Any) -> jax.Array:
+    kernel = sparse.covariances(gp, x)
+    return (inverse_root(kernel.gram) @ kernel.cross).T
+
+
+@once_jit
+@jax.default_matmul_precision("highest")
+def _projected_mean(gp: SparseGP, moved: SparseGP) -> jax.Array:
+    """(M,) the whitened values that the mean of `gp` has at the inducing points of `moved`."""
+    before, after = (sparse.covariances(each, moved.inducing) for each in (gp, moved))
+    values = (gp.posterior.mean @ inverse_root(before.gram)) @ before.cross
+    return inverse_root(after.gram) @ values
