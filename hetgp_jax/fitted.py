@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax.answers import calibration, doubts, fading
+from hetgp_jax.answers import calibration, doubts, fading, sharing
 from hetgp_jax.answers.fading import Fading
+from hetgp_jax.answers.latent import Latent
 from hetgp_jax.answers.uncertainty import Uncertainty
-from hetgp_jax.likelihoods import Components
 from hetgp_jax.pure import model
 from hetgp_jax.pure.presets import MAX_BATCH_SIZE, Preset
 from hetgp_jax.rows.precision import Precision
@@ -69,16 +69,14 @@ class FittedGP:
         x, prediction = self._layout.checked(x, prediction)
         size = _BATCH_SIZE if batch_size is None else checks.positive_int("batch_size", batch_size)
         size = min(max(size, _BATCH_SIZE), MAX_BATCH_SIZE)
-        held, components = jax.device_put((self.params, self._fading, self._scaling.seen)), None
+        held = jax.device_put((self.params, self._fading, self._scaling.seen))
 
-        def chunk(rows: tuple[np.ndarray, np.ndarray]) -> tuple[jax.Array, ...]:
-            nonlocal components
+        def chunk(rows: tuple[np.ndarray, np.ndarray]) -> tuple[Any, ...]:
             scaled = batches.pad(self._scaling.inputs(*rows), size)
-            moments, components = _residuals_on_device(*held, *scaled)
-            return moments
+            return scaled, *_residuals_on_device(*held, *scaled)
 
-        moments = batches.map_rows(chunk, (x, prediction), size)
-        result = self._in_target_units(moments, jax.device_get(components), prediction, np)
+        scaled, residual, oddness = batches.map_rows(chunk, (x, prediction), size)
+        result = self._in_target_units(scaled, residual, oddness, prediction, np)
         return alignment.remembering(labels, result)
 
     def apply(self, x: Any, prediction: Any) -> Uncertainty:
@@ -90,7 +88,7 @@ class FittedGP:
         self._precision.check(x)
         scaled = self._scaling.inputs(x, prediction, jnp)
         found = _residuals(self.params, self._fading, self._scaling.seen, *scaled)
-        return self._in_target_units(*found, prediction, jnp)
+        return self._in_target_units(scaled, *found, prediction, jnp)
 
     def calibrate(
         self, x: Any, y: Any = None, prediction: Any = None, *, strata: Any = None
@@ -151,30 +149,43 @@ class FittedGP:
         )
 
     def _in_target_units(
-        self, moments: Any, components: Any, prediction: Any, xp: Any
+        self, scaled: tuple[Any, Any], residual: Latent, oddness: Any, prediction: Any, xp: Any
     ) -> Uncertainty:
-        mean, aleatoric, epistemic, log_noise_variance, oddness = moments
+        """From the GPs' `scaled` inputs, and (N, D) what `_residuals` gave for them."""
         scaling = self._scaling
-        correction = scaling.offset[None] + scaling.unit[None] * mean
+        correction = scaling.offset[None] + scaling.unit[None] * residual.centre
         squared_unit = scaling.inflation * scaling.unit[None] ** 2
         uncorrected = (self._fading.variance * scaling.unit**2)[None]
         off_the_data = fading.added_variance(oddness, correction, uncorrected)
         off_the_data += scaling.unchecked_variance(prediction, xp)
         faded = (1 - oddness) * correction
-        arrays = {
-            "prediction": prediction + self._correction_share[None] * faded,
-            "aleatoric": squared_unit * aleatoric,
-            "epistemic": squared_unit * epistemic + off_the_data,
-            "centre": prediction + faded,
-            "_log_noise_variance": log_noise_variance,
-        }
-        shape = (len(prediction), *self.output_shape)
-        parts = (part.reshape(1, *self.output_shape, -1) for part in components)
+        latent = residual._replace(
+            centre=prediction + faded,
+            aleatoric=squared_unit * residual.aleatoric,
+            epistemic=squared_unit * residual.epistemic + off_the_data,
+        )
+        corrected = prediction + self._correction_share[None] * faded
+        shares = [(part / latent.epistemic) ** 0.5 for part in (squared_unit, off_the_data)]
+
+        latent, corrected, shares = jax.tree.map(self._shaped, (latent, corrected, shares))
+        shared: sharing.Shared
+        if xp is np:
+            shared = sharing.Deferred(carried(self.params.mean), *scaled, *shares)
+        else:
+            shared = sharing.Known(sharing.loadings(self.params.mean, *scaled, *shares))
         return Uncertainty(
-            **{name: array.reshape(shape) for name, array in arrays.items()},
-            _components=Components(*(xp.broadcast_to(p, (*shape, p.shape[-1])) for p in parts)),
+            prediction=corrected,
+            aleatoric=latent.aleatoric,
+            epistemic=latent.epistemic,
+            centre=latent.centre,
+            _latent=latent,
+            _shared=shared,
             _calibration=None if self._calibration is None else carried(self._calibration),
         )
+
+    def _shaped(self, array: Any) -> Any:
+        """(N, D, ...) with the axes of `y` in place of the first two."""
+        return array.reshape(len(array), *self.output_shape, *array.shape[2:])
 
 
 def load(path: str | os.PathLike[str]) -> FittedGP:
@@ -197,17 +208,16 @@ def restore(contents: Contents) -> FittedGP:
 
 def _residuals(
     params: model.Params, fading: Fading, seen: Any, x: jax.Array, prediction: jax.Array
-) -> tuple[Any, Components]:
-    """(N, D) four moments of the scaled residuals and the rows' oddness; and each noise's shape."""
+) -> tuple[Latent, jax.Array]:
+    """(N, D) the distribution of the scaled residuals, and the rows' oddness."""
 
-    def one(output: tuple[Any, ...]) -> tuple[Uncertainty, jax.Array]:
+    def one(output: tuple[Any, ...]) -> tuple[Latent, jax.Array]:
         own_params, own_fading, column, ends = output
         rows, box = jnp.column_stack([x, column]), jnp.column_stack([seen[0], ends])
         return model.apply_beyond(own_params, rows, box), own_fading.oddness(rows, box)
 
-    u, oddness = jax.lax.map(one, (params, fading, prediction.T, seen[1].T))
-    moments = u.prediction, u.aleatoric, u.epistemic, u._log_noise_variance, oddness
-    return tuple(each.T for each in moments), Components(*(part[:, 0] for part in u._components))
+    found = jax.lax.map(one, (params, fading, prediction.T, seen[1].T))
+    return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), found)
 
 
 _residuals_on_device = quick_jit(_residuals)

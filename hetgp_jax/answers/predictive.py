@@ -69,14 +69,19 @@ def log_prob(components: Components, spread: Spread, error: jax.Array) -> jax.Ar
     return jax.nn.logsumexp(each) + jnp.log(step)
 
 
-def lower_quantile(components: Components, spread: Spread, tail: jax.Array) -> jax.Array:
-    """The error that a share `tail` of residuals fall below."""
+def lower_tail(components: Components, spread: Spread, error: jax.Array) -> jax.Array:
+    """The share of residuals that fall below `error`."""
     location, deviation = _given_noise(components, spread, _NODES)
     weight = jnp.outer(jnp.exp(components.log_weight), jnp.asarray(_WEIGHTS))
+    return jnp.sum(weight * ndtr((error - location) / deviation)) / jnp.sum(weight)
+
+
+def lower_quantile(components: Components, spread: Spread, tail: jax.Array) -> jax.Array:
+    """The inverse of `lower_tail`."""
     unit = jnp.sqrt(spread.epistemic + jnp.exp(spread.log_noise.mean))
 
     def excess(error: jax.Array) -> jax.Array:
-        return jnp.sum(weight * ndtr((error - location) / deviation)) - tail
+        return lower_tail(components, spread, error) - tail
 
     def halve(index: jax.Array, at: jax.Array) -> jax.Array:
         return at - jnp.sign(excess(unit * jnp.sinh(at))) * _FIRST_HALVING * 0.5**index
@@ -86,3 +91,13 @@ def lower_quantile(components: Components, spread: Spread, tail: jax.Array) -> j
     root = jax.lax.stop_gradient(unit * jnp.sinh(at))
     value, density = jax.jvp(excess, (root,), (jnp.ones_like(root),))
     return root - value / jax.lax.stop_gradient(density)
+
+
+def drawn(components: Components, spread: Spread, chance: tuple[jax.Array, ...]) -> jax.Array:
+    """(S,) residuals from `chance`: (S,) standard errors of f, (2, S) normal and (S,) uniform."""
+    error, (for_scale, for_noise), choice = chance
+    passed = jnp.cumsum(jnp.exp(components.log_weight))[:-1, None] < choice[None]
+    which = jnp.sum(passed, axis=0)
+    noise = components.location[which] + jnp.sqrt(components.variance)[which] * for_noise
+    scale = jnp.exp((spread.log_noise.mean + jnp.sqrt(spread.log_noise.variance) * for_scale) / 2)
+    return jnp.sqrt(spread.epistemic) * error + scale * noise

@@ -1,31 +1,26 @@
 """What `predict` and `apply` return."""
 
 import dataclasses
-import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax.answers import predictive
-from hetgp_jax.likelihoods import Components
+from hetgp_jax.answers.calibration import Conformal, Reaches
+from hetgp_jax.answers.latent import Latent, namespace
+from hetgp_jax.answers.sharing import Shared
 from uq_jax import checks, conformal
 from uq_jax.carrying import Carried
-from uq_jax.hardware.compiling import quick_jit
-from uq_jax.rows import alignment, batches
-
-# Conformal scores count distance from the median in units of the reach to these quantiles.
-_REFERENCE_TAIL = 0.05
-# Each target takes a grid of about a thousand numbers, so few are on the device at once.
-_CHUNK_ROWS, _CHUNK_TARGETS = 512, 8192
+from uq_jax.rows import alignment
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Uncertainty:
     """The predictive distribution of each target. The arrays have the targets' shape.
+
+    `interval`, `quantile`, `cdf` and `sample` describe one distribution. After `calibrate` it is
+    conformal; if that was given `strata`, pass each of them the new rows' (N,) labels.
 
     Attributes:
         prediction: The black box's output plus the residual mean (Eq. 7).
@@ -38,9 +33,8 @@ class Uncertainty:
     aleatoric: Any
     epistemic: Any
     centre: Any = dataclasses.field(repr=False)
-    # The variance of g, and the noise's shape with one more axis over its Gaussians.
-    _log_noise_variance: Any = dataclasses.field(repr=False)
-    _components: Components = dataclasses.field(repr=False)
+    _latent: Latent = dataclasses.field(repr=False)
+    _shared: Shared = dataclasses.field(repr=False)
     _calibration: Carried[conformal.Scores] | None = dataclasses.field(default=None, repr=False)
 
     @property
@@ -49,72 +43,53 @@ class Uncertainty:
         return self.aleatoric + self.epistemic
 
     def interval(self, level: float = 0.95, *, strata: Any = None) -> tuple[Any, Any]:
-        """The low and high ends of the central interval, which is lopsided if the noise is skewed.
+        """The low and high ends of the central interval: lopsided, if the noise is skewed."""
+        tail, distribution = (1 - checks.level(level)) / 2, self._distribution(strata)
+        return distribution.quantile(tail, -1), distribution.quantile(tail, 1)
 
-        After `calibrate` it is conformal. If that was given `strata`, pass the new rows' (N,)
-        labels here for the guarantee to hold within each stratum.
+    def quantile(self, level: Any, *, strata: Any = None) -> Any:
+        """The least value that each target stays at or under with the chance `level`.
+
+        For a list of Q levels the result has a first axis of length Q.
         """
-        level = checks.level(level)
-        if self._calibration is None:
-            if strata is not None:
-                raise ValueError("strata needs conformal intervals: call calibrate(..., strata=).")
-            return self._quantile((1 - level) / 2, -1), self._quantile((1 - level) / 2, 1)
-        alignment.check_against(self, strata=strata)
-        checks.same_rows(prediction=self.prediction, strata=strata)
-        stretch = self._calibration.value().quantile(level, strata)
-        stretch = stretch[None] if strata is None else stretch
-        median, below, above = self._reaches()
-        return median - stretch * below, median + stretch * above
+        if np.ndim(level) > 1 or not np.size(level):
+            raise ValueError(f"level must be one number or a list of some, not {level!r}.")
+        levels = [checks.level(each) for each in np.atleast_1d(level).tolist()]
+        distribution = self._distribution(strata)
+        found = [distribution.quantile(min(p, 1 - p), 1 if p > 0.5 else -1) for p in levels]
+        return namespace(found).stack(found) if np.ndim(level) else found[0]
+
+    def cdf(self, y: Any, *, strata: Any = None) -> Any:
+        """The chance that each target is at most `y`, which may be one number for all."""
+        return self._distribution(strata).tail(self._targets(y), -1)
+
+    def sample(self, key: jax.Array | int, count: int, *, strata: Any = None) -> Any:
+        """`count` draws of all targets, along a new first axis.
+
+        Within a draw the rows share the error of the correction, so their total has an honest
+        spread. Their noise is independent.
+        """
+        count = checks.positive_int("count", count)
+        return self._distribution(strata).draws(checks.key(key), count, self._shared)
 
     def log_prob(self, y: Any) -> Any:
         """The log density of each target in `y`. `calibrate` does not change it."""
-        alignment.check_against(self, y=y)
-        y = y if _traced(y) else checks.numeric("y", y)
-        y = checks.like("y", y, self.prediction.shape)
-        deviation = self.variance**0.5
-        standard = self._each(predictive.log_prob, (y - self.centre) / deviation)
-        return standard - deviation.__array_namespace__().log(deviation)
+        return self._latent.log_prob(self._targets(y))
 
     def _nonconformity(self, y: np.ndarray) -> np.ndarray:
-        """How far each target lies from the median, where 1 is the end of the 90% interval."""
-        median, below, above = self._reaches()
-        return np.maximum((median - y) / below, (y - median) / above)
+        return Reaches.of(self._latent).score(y)
 
-    def _reaches(self) -> tuple[Any, Any, Any]:
-        median = self._quantile(0.5, -1)
-        low, high = self._quantile(_REFERENCE_TAIL, -1), self._quantile(_REFERENCE_TAIL, 1)
-        return median, median - low, high - median
+    def _distribution(self, strata: Any) -> Latent | Conformal:
+        if self._calibration is None:
+            if strata is not None:
+                raise ValueError("strata needs conformal intervals: call calibrate(..., strata=).")
+            return self._latent
+        alignment.check_against(self, strata=strata)
+        checks.same_rows(prediction=self.prediction, strata=strata)
+        return Conformal(self._latent, Reaches.of(self._latent), self._calibration.value(), strata)
 
-    def _quantile(self, tail: float, side: int) -> Any:
-        """The value beyond which a share `tail` lies: below it for side -1, above it for 1."""
-        # An upper quantile is a lower one of the mirror image, which keeps small tails accurate.
-        standard = self._each(predictive.lower_quantile, tail, -side)
-        return self.centre - side * self.variance**0.5 * standard
-
-    def _each(self, function: Callable[..., jax.Array], argument: Any, mirror: int = 1) -> Any:
-        """`function` for each target, in units of its own deviation so that float32 is enough."""
-        xp = jnp if _traced((self, argument)) else np
-        shape = self.prediction.shape
-        shares = self.aleatoric / self.variance, self.epistemic / self.variance
-        values = *shares, self._log_noise_variance, xp.asarray(mirror, xp.float32), argument
-        arrays = *self._components, *(xp.broadcast_to(value, shape) for value in values)
-        if xp is jnp:
-            return _vectorised(function, *arrays)
-        size = min(_CHUNK_ROWS, _CHUNK_TARGETS // math.prod(shape[1:]))
-        return batches.map_rows(lambda chunk: _on_device(function, *chunk), arrays, size)
-
-
-def _vectorised(function: Callable[..., jax.Array], *arrays: Any) -> jax.Array:
-    def one(*values: jax.Array) -> jax.Array:
-        log_weight, location, variance, *moments, mirror, argument = values
-        components = Components(log_weight, mirror * location, variance)
-        return function(components, predictive.spread(components, *moments), argument)
-
-    return jnp.vectorize(one, signature="(k),(k),(k),(),(),(),(),()->()")(*arrays)
-
-
-_on_device = quick_jit(_vectorised, static_argnums=0)
-
-
-def _traced(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+    def _targets(self, y: Any) -> Any:
+        alignment.check_against(self, y=y)
+        xp, shape = namespace(y), self.prediction.shape
+        y = xp.full(shape, y) if y is not None and np.ndim(y) == 0 else y
+        return checks.like("y", checks.numeric("y", y) if xp is np else y, shape)

@@ -55,6 +55,15 @@ def covariances(gp: SparseGP, x: jax.Array) -> Covariances:
     return Covariances(gram, gp.kernel(gp.inducing, x), gp.kernel(x))
 
 
+@jax.default_matmul_precision("highest")
+def loadings(gp: SparseGP, x: jax.Array) -> jax.Array:
+    """(N, M) rows whose inner products are the covariance that q(v) gives f at (N, C) `x`."""
+    kernel = covariances(gp, x)
+    variances, axes = jnp.linalg.eigh(gp.posterior.covariance)
+    features = inverse_root(kernel.gram) @ kernel.cross
+    return features.T @ (axes * jnp.sqrt(jnp.maximum(variances, 0))[None])
+
+
 @jax.custom_jvp
 def marginal(kernel: Covariances, posterior: Posterior, strictness: Any = 1.0) -> Marginal:
     """q(f) at each row: the integral of p(f | v) q(v) in Eq. 4.

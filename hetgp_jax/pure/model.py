@@ -6,7 +6,8 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from hetgp_jax.answers import predictive
+from hetgp_jax.answers import predictive, sharing
+from hetgp_jax.answers.latent import Latent
 from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.gp import sparse
 from hetgp_jax.gp.gaussians import Marginal, Posterior, kl_divergence
@@ -113,10 +114,12 @@ def loss(
 
 def apply(params: Params, x: jax.Array) -> Uncertainty:
     """The predictive distribution of the residual (Eq. 6) at each row of (N, C) `x`."""
-    return _distribution(params, *marginals(params, x))
+    latent = _latent(params, *marginals(params, x))
+    shared = sharing.Known(sparse.loadings(params.mean, x) / jnp.sqrt(latent.epistemic)[:, None])
+    return Uncertainty(*latent[:3], centre=latent.centre, _latent=latent, _shared=shared)
 
 
-def apply_beyond(params: Params, x: jax.Array, seen: jax.Array) -> Uncertainty:
+def apply_beyond(params: Params, x: jax.Array, seen: jax.Array) -> Latent:
     """`apply`, where rows outside the (2, C) box `seen` are at least as noisy as its nearest point.
 
     A linear kernel term would carry a falling noise on, and narrow the intervals far from the data.
@@ -124,10 +127,10 @@ def apply_beyond(params: Params, x: jax.Array, seen: jax.Array) -> Uncertainty:
     mean, log_noise = marginals(params, x)
     _, nearest = marginals(params, jnp.clip(x, seen[:1], seen[1:]))
     floored = log_noise._replace(mean=jnp.maximum(log_noise.mean, nearest.mean))
-    return _distribution(params, mean, floored)
+    return _latent(params, mean, floored)
 
 
-def _distribution(params: Params, mean: Marginal, log_noise: Marginal) -> Uncertainty:
+def _latent(params: Params, mean: Marginal, log_noise: Marginal) -> Latent:
     log_noise = Marginal(
         jnp.clip(log_noise.mean, -_MAX_LOG_NOISE, _MAX_LOG_NOISE),
         jnp.minimum(log_noise.variance, _MAX_LOG_NOISE_VARIANCE),
@@ -137,4 +140,4 @@ def _distribution(params: Params, mean: Marginal, log_noise: Marginal) -> Uncert
     shape = Components(
         *(jnp.broadcast_to(part, (len(aleatoric), len(part))) for part in components)
     )
-    return Uncertainty(mean.mean, aleatoric, mean.variance, mean.mean, log_noise.variance, shape)
+    return Latent(mean.mean, aleatoric, mean.variance, log_noise.variance, shape)
