@@ -15,6 +15,7 @@ nav:
       - Theory: theory.md
   - HetGP:
       - Guide: hetgp.md
+      - Series: series.md
       - Tables and scikit-learn: tables.md
   - Results:
       - Measured figures: results/index.md

@@ -20,11 +20,13 @@ from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.rows.sources import Layout, Source
 from hetgp_jax.storage import fits
+from hetgp_jax.tracking.tracker import Asked, Tracker
 from uq_jax import checks, conformal
 from uq_jax.carrying import carried
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.rows import alignment, batches, seen
 from uq_jax.storage.formats import Contents
+from uq_jax.warning import warn
 
 if TYPE_CHECKING:
     from uq_jax.report import Report
@@ -52,6 +54,7 @@ class FittedGP:
     _scaling: Scaling
     _correction_share: Any  # (D,) how much of the residual mean is added to the prediction.
     _calibration: conformal.Scores | None
+    _tracker: Tracker | None
     preset: Preset = dataclasses.field(metadata=_STATIC)
     output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
     column_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
@@ -77,7 +80,7 @@ class FittedGP:
 
         scaled, residual, oddness = batches.map_rows(chunk, (x, prediction), size)
         result = self._in_target_units(scaled, residual, oddness, prediction, np)
-        return alignment.remembering(labels, result)
+        return alignment.remembering(labels, self._tracked(result, x, prediction))
 
     def apply(self, x: Any, prediction: Any) -> Uncertainty:
         """`predict` for use under `jit`, `grad` and `vmap`. Only shapes are checked.
@@ -88,7 +91,28 @@ class FittedGP:
         self._precision.check(x)
         scaled = self._scaling.inputs(x, prediction, jnp)
         found = _residuals(self.params, self._fading, self._scaling.seen, *scaled)
-        return self._in_target_units(scaled, *found, prediction, jnp)
+        return self._tracked(self._in_target_units(scaled, *found, prediction, jnp), x, prediction)
+
+    def update(self, x: Any, y: Any = None, prediction: Any = None) -> Self:
+        """A copy that has learned from the next rows of a series, given oldest first.
+
+        Its `predict` answers for the rows that follow these: it has followed the drift in the bias
+        and the noise, and keeps its long-run coverage. The fit must have been given `time=`. Pass
+        each row once, and together all those that were predicted together. As in `fit`, `x` alone
+        can be batches.
+        """
+        if (tracker := self._tracker) is None:
+            raise ValueError(
+                "update needs a fit that follows a series. Fit again with time=, which may be "
+                "np.arange(len(y)) if the rows are in order."
+            )
+        plain = dataclasses.replace(self, _calibration=None, _tracker=None)
+        for rows in Source(x, y, prediction, self._layout):
+            asked = Asked(rows.x, rows.prediction, plain.predict(rows.x, rows.prediction)._latent)
+            tracker = tracker.updated(asked, rows.y, self._scaling)
+        if self._calibration is not None:
+            warn("update drops the scores of calibrate: from now on it keeps the coverage itself.")
+        return dataclasses.replace(plain, _tracker=tracker)
 
     def calibrate(
         self, x: Any, y: Any = None, prediction: Any = None, *, strata: Any = None
@@ -148,6 +172,15 @@ class FittedGP:
             len(self._scaling.x.centre), self.output_shape, self.column_names, self._output_names
         )
 
+    def _tracked(self, u: Uncertainty, x: Any, prediction: Any) -> Uncertainty:
+        if self._tracker is None:
+            return u
+        latent, bends = self._tracker.answer(Asked(x, prediction, u._latent), self._scaling)
+        moments = {name: getattr(latent, name) for name in ("centre", "aleatoric", "epistemic")}
+        return dataclasses.replace(
+            u, prediction=latent.centre, **moments, _latent=latent, _bends=bends
+        )
+
     def _in_target_units(
         self, scaled: tuple[Any, Any], residual: Latent, oddness: Any, prediction: Any, xp: Any
     ) -> Uncertainty:
@@ -197,7 +230,7 @@ def contents(gp: FittedGP) -> Contents:
     """`gp` as it is saved."""
     about = gp.preset, gp.output_shape, gp.column_names, gp._output_names
     arrays = gp.params, gp._fading, gp._scaling, gp._correction_share, gp._calibration
-    return fits.contents(fits.Record(*arrays, *about))
+    return fits.contents(fits.Record(*arrays, gp._tracker, *about))
 
 
 def restore(contents: Contents) -> FittedGP:

@@ -19,6 +19,7 @@ from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.sampling import Sample
 from hetgp_jax.rows.sources import Rows
 from hetgp_jax.settings import Settings
+from hetgp_jax.tracking.history import History
 from hetgp_jax.training.loop import Model, Training
 from uq_jax import checks
 from uq_jax.hardware.devices import Devices, on_its_own_mesh
@@ -34,6 +35,7 @@ def fit(
     y: Any = None,
     prediction: Any = None,
     *,
+    time: Any = None,
     key: jax.Array | int | None = None,
     validation: Any = None,
     batch_size: int | None = None,
@@ -53,6 +55,9 @@ def fit(
         y: (N,) or (N, D) targets. Each output gets a model of its own.
         prediction: The black box's output at `x`, in the shape of `y`. Use rows that it was not
             trained on: on its own rows its errors are too small.
+        time: For a series, each row's date or number. Rows of several series share their times.
+            The latest rows are then held back, to learn how the errors drift, and the fit can
+            `update`.
         key: A random key or a seed. The same one gives the same fit.
         validation: `(x, y, prediction)` or such batches, for other rows that the black box has not
             seen. They are not trained on. If the intervals cover too few of them, `fit` warns.
@@ -76,6 +81,8 @@ def fit(
         progress=progress,
     )
     source = sources.Source(x, y, prediction)
+    history = None if time is None else History.of(source, time, devices)
+    source = source if history is None else history.earlier()
     sample = sampling.draw(source, settings)
     settings = settings.sized(len(sample.rows.x), sample.layout.columns, sample.rows.y.shape[1])
     if validation is not None:
@@ -87,10 +94,15 @@ def fit(
     with _compiling_predict(_fitted(training.as_it_stands(), training, sample), some_rows):
         fitted = _fitted(training.run(), training, sample)
     hashes = seen.hashes((sample.rows.x, sample.rows.y))
+    if history is not None:
+        hashes = np.concatenate([hashes, history.held_back_hashes()])
     fitted = dataclasses.replace(fitted, _seen=seen.Seen(hashes))
 
     if settings.preset.learned_noise_shape:
         fitted = _without_overshoot(fitted, some_rows, devices)
+    if history is not None:
+        tracker = history.tracker(fitted.predict, fitted._scaling)
+        fitted = dataclasses.replace(fitted, _tracker=tracker)
     if validation is not None:
         missed = [doubts.missed(fitted.predict(x, p), y) for x, y, p in validation]
         doubts.warn_if_narrow(np.concatenate(missed), "validation")
@@ -105,6 +117,7 @@ def _fitted(model: Model, training: Training, sample: Sample) -> FittedGP:
         _scaling=training.scaling,
         _correction_share=np.ones_like(training.scaling.unit),
         _calibration=None,
+        _tracker=None,
         preset=training.settings.preset,
         output_shape=layout.output_shape,
         column_names=layout.names,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -22,14 +22,23 @@ _UNBOUNDED_BYTES = 2**40
 
 
 def train(
-    encoding: Encoding, frame: pd.DataFrame, y: np.ndarray, prediction: Any, **settings: Any
+    encoding: Encoding,
+    frame: pd.DataFrame,
+    y: np.ndarray,
+    prediction: Any,
+    time: np.ndarray | None = None,
+    **settings: Any,
 ) -> fitted.FittedGP:
-    """`hetgp.fit` on the encoded rows, or on a sample as large as its steps can use."""
+    """`hetgp.fit` on the encoded rows, or as many as its steps can use: of a series, the last."""
     if len(y) > MAX_FITTED_ROWS:
-        rows = np.random.default_rng(0).choice(len(y), MAX_FITTED_ROWS, replace=False)
+        if time is None:
+            rows = np.random.default_rng(0).choice(len(y), MAX_FITTED_ROWS, replace=False)
+        else:
+            rows = np.argsort(time, kind="stable")[-MAX_FITTED_ROWS:]
+            time = time[rows]
         frame, y, prediction = frame.iloc[rows], y[rows], np.asarray(prediction)[rows]
     x = encoding.inputs(frame)
-    return fitting.fit(x, y, prediction, cache_bytes=_UNBOUNDED_BYTES, **settings)
+    return fitting.fit(x, y, prediction, time=time, cache_bytes=_UNBOUNDED_BYTES, **settings)
 
 
 class Spelling(NamedTuple):
@@ -56,6 +65,21 @@ class Spelling(NamedTuple):
     middle_year: int | None = None
 
 
+class Timing(NamedTuple):
+    """What `hetgp-jax update` needs as well, of a model that was fitted with --time.
+
+    Attributes:
+        target, time: The names of those columns.
+        spellings: Of both, by name.
+        latest: The time of the last row that was learned. A date is in seconds since 1970.
+    """
+
+    target: str
+    time: str
+    spellings: Mapping[str, Spelling]
+    latest: float
+
+
 class TableModel(NamedTuple):
     """All that `hetgp-jax predict` needs.
 
@@ -65,6 +89,7 @@ class TableModel(NamedTuple):
         prediction: The name of the black box's column.
         spellings: Of that column and the encoded ones, by name.
         missing, level, text_encoding: The options --missing, --level and --encoding.
+        timing: None unless it was fitted with --time.
     """
 
     gp: fitted.FittedGP
@@ -74,6 +99,7 @@ class TableModel(NamedTuple):
     missing: tuple[str, ...]
     level: float
     text_encoding: str | None
+    timing: Timing | None = None
 
     def results(self, frame: pd.DataFrame, prediction: np.ndarray, level: float) -> np.ndarray:
         """(N, 5) in the order of `RESULTS`."""
@@ -85,10 +111,19 @@ class TableModel(NamedTuple):
             results[rows] = np.column_stack(columns)
         return results
 
+    def updated(self, frame: pd.DataFrame, y: np.ndarray, prediction: np.ndarray) -> Self:
+        """With the next rows, oldest first."""
+        gp = self.gp
+        for start in range(0, len(frame), _CHUNK_ROWS):
+            rows = slice(start, start + _CHUNK_ROWS)
+            gp = gp.update(self.encoding.inputs(frame.iloc[rows]), y[rows], prediction[rows])
+        return self._replace(gp=gp)
+
     def save(self, path: Path) -> None:
         arrays, gp = fitted.contents(self.gp)
         columns = [
             {"name": c.name, "kind": c.kind, "levels": c.levels, "fill": c.fill, "other": c.other}
+            | {"cycles": c.cycles}
             for c in self.encoding.columns
         ]
         settings = {
@@ -100,6 +135,7 @@ class TableModel(NamedTuple):
             "missing": self.missing,
             "level": self.level,
             "encoding": self.text_encoding,
+            "timing": self.timing and _stored_timing(self.timing),
         }
         FORMAT.save(path, Contents(arrays, settings))
 
@@ -110,7 +146,7 @@ def load(path: Path) -> TableModel:
         raise ValueError(f"{path} was saved by a newer release. Upgrade cupid-jax to open it.")
     gp = fits.FORMAT.upgraded(Contents(arrays, settings["gp"]), settings["gp_version"])
     columns = tuple(
-        Column(c["name"], c["kind"], tuple(c["levels"]), c["fill"], c["other"])
+        Column(c["name"], c["kind"], tuple(c["levels"]), c["fill"], c["other"], tuple(c["cycles"]))
         for c in settings["columns"]
     )
     return TableModel(
@@ -121,7 +157,19 @@ def load(path: Path) -> TableModel:
         missing=tuple(settings["missing"]),
         level=settings["level"],
         text_encoding=settings["encoding"],
+        timing=settings["timing"] and _timing(settings["timing"]),
     )
+
+
+def _stored_timing(timing: Timing) -> dict[str, Any]:
+    spellings = {name: _stored(spelling) for name, spelling in timing.spellings.items()}
+    names = {"target": timing.target, "time": timing.time}
+    return names | {"spellings": spellings, "latest": timing.latest}
+
+
+def _timing(stored: Mapping[str, Any]) -> Timing:
+    spellings = {name: _spelling(each) for name, each in stored["spellings"].items()}
+    return Timing(stored["target"], stored["time"], spellings, stored["latest"])
 
 
 def _stored(spelling: Spelling) -> dict[str, Any]:
@@ -161,6 +209,7 @@ def _to_version_2(contents: Contents) -> Contents:
         if column["kind"] == "date":
             spellings[column["name"]]["middle_year"] = 1970 + int(column["fill"] // 365.2425)
     added = {"gp_version": 1, "spellings": spellings, "level": 0.95, "encoding": None}
+    added |= {"columns": [c | {"cycles": []} for c in settings["columns"]], "timing": None}
     return Contents(arrays, settings | added)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
+from hetgp_jax.answers.bending import Bent
 from hetgp_jax.answers.latent import Latent, namespace
 from uq_jax import conformal
 from uq_jax.conformal import Scores
@@ -34,7 +35,7 @@ class Reaches(NamedTuple):
     above: Any
 
     @classmethod
-    def of(cls, latent: Latent) -> Self:
+    def of(cls, latent: Latent | Bent) -> Self:
         median = latent.quantile(0.5, -1)
         low, high = (latent.quantile(_REFERENCE_TAIL, side) for side in (-1, 1))
         return cls(median, median - low, high - median)
@@ -55,7 +56,7 @@ class Conformal(NamedTuple):
     Half of the mass lies on each side of the median, and is spread there as the scores are.
     """
 
-    latent: Latent
+    latent: Latent | Bent
     reaches: Reaches
     scores: Scores
     strata: Any

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from hetgp_jax.answers.bending import Bent
 from hetgp_jax.answers.calibration import Conformal, Reaches
 from hetgp_jax.answers.latent import Latent, namespace
 from hetgp_jax.answers.sharing import Shared
@@ -36,6 +37,7 @@ class Uncertainty:
     _latent: Latent = dataclasses.field(repr=False)
     _shared: Shared = dataclasses.field(repr=False)
     _calibration: Carried[conformal.Scores] | None = dataclasses.field(default=None, repr=False)
+    _bends: Any = dataclasses.field(default=None, repr=False)  # The scores of `Bent.of`.
 
     @property
     def variance(self) -> Any:
@@ -74,19 +76,23 @@ class Uncertainty:
 
     def log_prob(self, y: Any) -> Any:
         """The log density of each target in `y`. `calibrate` does not change it."""
-        return self._latent.log_prob(self._targets(y))
+        return self._uncalibrated().log_prob(self._targets(y))
 
     def _nonconformity(self, y: np.ndarray) -> np.ndarray:
-        return Reaches.of(self._latent).score(y)
+        return Reaches.of(self._uncalibrated()).score(y)
 
-    def _distribution(self, strata: Any) -> Latent | Conformal:
+    def _uncalibrated(self) -> Latent | Bent:
+        return self._latent if self._bends is None else Bent.of(self._latent, self._bends)
+
+    def _distribution(self, strata: Any) -> Latent | Bent | Conformal:
+        plain = self._uncalibrated()
         if self._calibration is None:
             if strata is not None:
                 raise ValueError("strata needs conformal intervals: call calibrate(..., strata=).")
-            return self._latent
+            return plain
         alignment.check_against(self, strata=strata)
         checks.same_rows(prediction=self.prediction, strata=strata)
-        return Conformal(self._latent, Reaches.of(self._latent), self._calibration.value(), strata)
+        return Conformal(plain, Reaches.of(plain), self._calibration.value(), strata)
 
     def _targets(self, y: Any) -> Any:
         alignment.check_against(self, y=y)

@@ -18,6 +18,7 @@ def parser() -> argparse.ArgumentParser:
     commands.add_demo(subparsers, "run a curve and a real table, and draw both")
     _add_fit(subparsers)
     _add_predict(subparsers)
+    _add_update(subparsers)
     return parser
 
 
@@ -29,6 +30,7 @@ def _add_fit(subparsers: Any) -> None:
     add("--target", required=True, metavar="COLUMN", help="the true values")
     add("--prediction", required=True, metavar="COLUMN", help="the model's predictions")
     add("--out", required=True, type=Path, metavar="MODEL", help="the folder to save to")
+    add("--time", metavar="COLUMN", help="of a series: the dates or numbers that order its rows")
     add("--columns", **_NAMES, help="use only these as inputs (default: all the others)")
     add("--drop", **_NAMES, help="do not use these")
     add("--text", **_NAMES, help="take these as categories, though they look like numbers or dates")
@@ -48,8 +50,23 @@ def _add_predict(subparsers: Any) -> None:
     _add_shared(predict, "as in fit", "as in fit")
 
 
+def _add_update(subparsers: Any) -> None:
+    summary = "follow a series: teach a model fitted with --time the rows whose truth has come"
+    update = subparsers.add_parser("update", help=summary, description=summary)
+    add = update.add_argument
+    add("model", type=Path, metavar="MODEL", help="the folder that `hetgp-jax fit --time` saved")
+    add("table", type=Path, metavar="TABLE", help=f"with the columns of the fit: {_FILES}")
+    add("--out", type=Path, metavar="FOLDER", help="save here (default: over MODEL)")
+    add("--late", action="store_true", help="also learn rows that are no later than those learned")
+    _add_spelling(update, "as in fit")
+
+
 def _add_shared(parser: argparse.ArgumentParser, level: str, encoding: str) -> None:
     parser.add_argument("--level", type=_level, help=f"of intervals (default: {level})")
+    _add_spelling(parser, encoding)
+
+
+def _add_spelling(parser: argparse.ArgumentParser, encoding: str) -> None:
     add = parser.add_argument_group("how TABLE is written, where it does not show").add_argument
     add("--sheet", metavar="NAME", help="of a workbook with several such tables")
     add("--encoding", type=_encoding, help=f"such as cp1252 (default: {encoding})")

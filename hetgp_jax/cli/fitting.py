@@ -12,26 +12,41 @@ from hetgp_jax.cli.cells import kinds, units
 from hetgp_jax.cli.cells.parsing import Parser
 from hetgp_jax.cli.files import destination
 from hetgp_jax.cli.files.sheet import Sheet
+from hetgp_jax.fitted import FittedGP
 from hetgp_jax.rows.sampling import MIN_ROWS
 from hetgp_jax.rows.sources import MAX_COLUMNS
-from hetgp_jax.table_model import Spelling
+from hetgp_jax.table_model import Spelling, Timing
+from uq_jax import report
 from uq_jax.frames.columns import Encoding
+from uq_jax.rows import batches
 from uq_jax.storage import folders
 from uq_jax.warning import warn
 
 # One row in so many is held out: at least four to give any score, and more add only time.
 _HELD_OUT_ONE_IN, MIN_CHECKED_ROWS, MAX_HELD_OUT_ROWS = 5, 20, 20_000
+# A series is scored in blocks of at least so many rows, and in at most so many blocks.
+_BLOCK_ROWS, _MOST_BLOCKS = 10, 200
 # Targets and predictions whose usual sizes differ by more are not in one scale.
 _SAME_SCALE = 10
 
 
 class Examples(NamedTuple):
-    """A table's usable rows. `spellings` are by name, and the first is the prediction's."""
+    """A table's usable rows. `spellings` are by name, and the first is the prediction's.
+
+    With --time, `time` is that column.
+    """
 
     frame: pd.DataFrame
     y: np.ndarray
     prediction: np.ndarray
     spellings: dict[str, Spelling]
+    time: pd.Series | None
+    timing: Timing | None
+
+    @property
+    def moments(self) -> np.ndarray | None:
+        """`time` in numbers."""
+        return None if self.time is None else tables.as_numbers(self.time).to_numpy()
 
 
 def run(options: Namespace) -> None:
@@ -39,8 +54,10 @@ def run(options: Namespace) -> None:
     folders.refuse_foreign(options.out, table_model.FORMAT.name)
     if options.plot:
         destination.check("--plot", options.plot, options.table, options.out)
-    examples = frame, y, prediction, spellings = read(options)
+    examples = frame, y, prediction, spellings, time, timing = read(options)
     encoding = Encoding.of(frame, {name: spelling.kind for name, spelling in spellings.items()})
+    if time is not None:
+        encoding = encoding.ordered_by(time)
     if not encoding.columns:
         warn("No column is used, so intervals follow the prediction alone.")
     shared = {name: s.unit or s.stated_unit for name, s in spellings.items() if s.kind == "number"}
@@ -50,45 +67,59 @@ def run(options: Namespace) -> None:
     _check(encoding, examples, level, options)
     used = [next(iter(spellings)), *(column.name for column in encoding.columns)]
     table_model.TableModel(
-        gp=table_model.train(encoding, frame, y, prediction),
+        gp=table_model.train(encoding, frame, y, prediction, examples.moments),
         encoding=encoding,
         prediction=used[0],
         spellings={name: spellings[name] for name in used},
         missing=tuple(options.missing),
         level=level,
         text_encoding=options.encoding,
+        timing=timing,
     ).save(options.out)
     print(f"Fitted on {len(y):,} rows, and saved to {options.out}")
 
 
 def read(options: Namespace) -> Examples:
-    """The rows with a target and a prediction, in a random order that is not the file's."""
-    sheet = tables.open_sheet(options, [options.target, options.prediction])
-    outcomes = target, guess = sheet.find([options.target, options.prediction])
+    """The rows with a target and a prediction: by --time, or else in a random order."""
+    names = [options.target, options.prediction, *([options.time] if options.time else [])]
+    sheet = tables.open_sheet(options, names)
+    needed = target, guess, *clock = sheet.find(names)
+    outcomes = [target, guess]
     features, told = _features(sheet, options, outcomes), tables.told(options)
     body = tables.Body.of(sheet, guess, told)
-    parser = Parser(sheet, body.rows_with(outcomes, told), told, in_fit=True, optional=features)
+    optional = set(features) - set(clock)
+    parser = Parser(sheet, body.rows_with(needed, told), told, in_fit=True, optional=optional)
     _refuse_too_few(sheet, len(parser.rows))
 
     as_text = {position for name in options.text for position in sheet.matches(name)}
     looks = {p: "text" if p in as_text else kinds.kind_of(parser.tidied(p)) for p in features}
     timed = kinds.kind_of(parser.tidied(target)) in ("time", "duration")
     looks |= dict.fromkeys(outcomes, "duration" if timed else "number")
+    for position in clock:
+        kind = kinds.kind_of(parser.tidied(position))
+        looks[position] = kind if kind in ("date", "duration") else "number"
     values, spellings = parser.read({p: Spelling(looks[p]) for p in sorted(looks)})
     for position, unit in body.units.items():
         if position in spellings and spellings[position].kind == "number":
             spellings[position] = spellings[position]._replace(stated_unit=unit)
     _tell_of_codes(sheet, spellings)
 
-    y, prediction = (tables.as_numbers(values[position]).to_numpy() for position in outcomes)
-    usable = np.flatnonzero(~np.isnan(y - prediction))
+    y, prediction, *time = (tables.as_numbers(values[position]).to_numpy() for position in needed)
+    usable = np.flatnonzero(~np.isnan([y, prediction, *time]).any(0))
     _refuse_too_few(sheet, len(usable))
-    body.warn_of_others(parser.rows[usable], "no target or no prediction, and are left out")
+    lacking = "no target, prediction or time" if clock else "no target or no prediction"
+    body.warn_of_others(parser.rows[usable], f"{lacking}, and are left out")
     rows = usable[np.lexsort([y[usable], prediction[usable]])]
     rows = np.random.default_rng(0).permutation(rows)
     frame = pd.DataFrame({sheet.names[p]: values[p] for p in features}, index=parser.rows)
     named = {sheet.names[position]: spellings[position] for position in [guess, *features]}
-    examples = Examples(frame.iloc[rows], y[rows], prediction[rows], named)
+    times, timing = None, None
+    if clock:
+        rows = rows[np.argsort(time[0][rows], kind="stable")]
+        times = values[clock[0]].iloc[rows].rename(sheet.names[clock[0]])
+        own = {sheet.names[position]: spellings[position] for position in [target, *clock]}
+        timing = Timing(sheet.names[target], str(times.name), own, float(time[0][rows[-1]]))
+    examples = Examples(frame.iloc[rows], y[rows], prediction[rows], named, times, timing)
     _refuse_two_units(sheet, examples, spellings[target], spellings[guess])
     return examples
 
@@ -144,8 +175,8 @@ def _tell_of_codes(sheet: Sheet, spellings: dict[int, Spelling]) -> None:
 
 
 def _check(encoding: Encoding, examples: Examples, level: float, options: Namespace) -> None:
-    """Fit without the first fifth of the rows, and report on those."""
-    frame, y, prediction, _ = examples
+    """Fit without a fifth of the rows, of a series the latest, and report on those."""
+    frame, y, prediction, time = examples.frame, examples.y, examples.prediction, examples.moments
     if len(y) < MIN_CHECKED_ROWS:
         warn(
             f"With fewer than {MIN_CHECKED_ROWS} rows none are held out, so there are no scores "
@@ -153,15 +184,43 @@ def _check(encoding: Encoding, examples: Examples, level: float, options: Namesp
         )
         return
     held = min(len(y) // _HELD_OUT_ONE_IN, MAX_HELD_OUT_ROWS)
-    gp = table_model.train(encoding, frame.iloc[held:], y[held:], prediction[held:])
-    x = encoding.inputs(frame.iloc[:held])
-    report = gp.report(x, y[:held], prediction[:held], level=level)
-    print(f"{report}\n", flush=True)
+    if time is None:
+        gp = table_model.train(encoding, frame.iloc[held:], y[held:], prediction[held:])
+        x = encoding.inputs(frame.iloc[:held])
+        scores = gp.report(x, y[:held], prediction[:held], level=level)
+    else:
+        first = np.searchsorted(time, time[-held])
+        if len(np.unique(time[MIN_ROWS - 1 : first])) < 2:
+            warn("There are too few times to hold some out, so there are no scores and no plot.")
+            return
+        gp = table_model.train(
+            encoding, frame.iloc[:first], y[:first], prediction[:first], time[:first]
+        )
+        later = encoding.inputs(frame.iloc[first:]), y[first:], prediction[first:]
+        scores = _walked_forward(gp, later, time[first:], level)
+    print(f"{scores}\n", flush=True)
     if plot := options.plot:
         from matplotlib import pyplot
 
-        figure = report.plot()
+        figure = scores.plot()
         with destination.replacing(plot) as file:
             figure.savefig(file, format=plot.suffix[1:].lower(), dpi=130)
         pyplot.close(figure)
         print(f"Wrote {plot}")
+
+
+def _walked_forward(
+    gp: FittedGP, rows: tuple[np.ndarray, ...], time: np.ndarray, level: float
+) -> report.Report:
+    """Scores of rows in order of `time`, each block being predicted and then learned."""
+    size, said = max(_BLOCK_ROWS, len(time) // _MOST_BLOCKS), []
+    edges = np.unique(np.searchsorted(time, time[::size]))[1:]
+    for x, y, prediction in zip(*(np.split(array, edges) for array in rows), strict=True):
+        u = gp.predict(x, prediction)
+        said.append((u.prediction, u.variance, u.interval(level), u.log_prob(y)))
+        gp = gp.update(x, y, prediction)
+    _, y, prediction = rows
+    mean, variance, interval, log_prob = batches.join(said)
+    ours = report.Forecast(mean, variance, interval, log_prob, level)
+    constant = report.gaussian(y, prediction, level=level)
+    return report.regression(y, {"HetGP": ours, "constant variance": constant})

@@ -31,7 +31,9 @@ def run(options: Namespace) -> None:
         )
     if options.out:
         formats.check_fits(options.out, sheet.columns, len(names))
-    frame, spellings = read(sheet, model, options)
+    frame, spellings = read(
+        sheet, model, options, [model.prediction], "no prediction, and get empty results"
+    )
     model.encoding.warn_of_surprises(frame)
 
     results = np.full((len(sheet), len(names)), np.nan)
@@ -45,9 +47,12 @@ def run(options: Namespace) -> None:
 
 
 def read(
-    sheet: Sheet, model: TableModel, options: Namespace
+    sheet: Sheet, model: TableModel, options: Namespace, needed: list[str], fate: str
 ) -> tuple[pd.DataFrame, dict[int, Spelling]]:
-    """The model's columns in the rows that have a prediction, and their spellings by position."""
+    """The model's columns in the rows that have those `needed`, and their spellings by position.
+
+    A warning says that the other rows have this `fate`.
+    """
     positions = dict(zip(model.spellings, sheet.find(list(model.spellings)), strict=True))
     sheet = _with_durations_as_counts(sheet, model, positions)
     told, guess = tables.told(options, model.missing), positions[model.prediction]
@@ -56,11 +61,12 @@ def read(
     expected = {positions[name]: spelling for name, spelling in model.spellings.items()}
     _refuse_other_units(body, expected)
 
-    parser = Parser(sheet, body.rows_with([guess], told), told, in_fit=False)
+    rows = body.rows_with([positions[name] for name in needed], told)
+    parser = Parser(sheet, rows, told, in_fit=False)
     values, spellings = parser.read(dict(sorted(expected.items())))
     frame = pd.DataFrame({name: values[position] for name, position in positions.items()})
-    frame = frame[frame[model.prediction].notna()]
-    body.warn_of_others(frame.index.to_numpy(), "no prediction, and get empty results")
+    frame = frame.dropna(subset=needed)
+    body.warn_of_others(frame.index.to_numpy(), fate)
     return frame, spellings
 
 

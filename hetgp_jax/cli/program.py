@@ -19,14 +19,16 @@ def main(argv: Sequence[str] | None = None) -> None:
         return run(options.out)
 
     # Imported here, so that --help and a mistyped option do not wait for pandas.
-    from hetgp_jax.cli import fitting, predicting
+    from hetgp_jax.cli import fitting, predicting, updating
+
+    commands = {"fit": fitting.run, "predict": predicting.run, "update": updating.run}
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # A column's name may not fit the locale.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            (fitting if options.command == "fit" else predicting).run(options)
+            commands[options.command](options)
             sys.stdout.flush()
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would try to flush once more when it exits.

@@ -1,4 +1,4 @@
-"""What `fit` and `predict` both do with a table: open it, and find the rows that hold data."""
+"""What every command does with a table: open it, and find the rows that hold data."""
 
 from argparse import Namespace
 from collections.abc import Container, Sequence
@@ -66,9 +66,11 @@ class Body(NamedTuple):
             warn(f"{count} rows have {fate}. The first is at {self.sheet.where(others[0])}.")
 
 
-def as_numbers(outcomes: pd.Series) -> pd.Series:
-    """Targets or predictions, with durations in seconds."""
-    return outcomes.dt.total_seconds() if outcomes.dtype.kind == "m" else outcomes
+def as_numbers(values: pd.Series) -> pd.Series:
+    """Targets, predictions or times, with durations in seconds and dates in seconds since 1970."""
+    if values.dtype.kind == "M":
+        values = values - pd.Timestamp(0, unit="s")
+    return values.dt.total_seconds() if values.dtype.kind == "m" else values
 
 
 def _stated_units(sheet: Sheet, prediction: int) -> dict[int, str]:

@@ -12,6 +12,8 @@ from hetgp_jax.likelihoods import Gaussian, Mixture
 from hetgp_jax.pure.model import Params
 from hetgp_jax.pure.presets import Preset
 from hetgp_jax.rows.scaling import Affine, Scaling
+from hetgp_jax.storage import trackers
+from hetgp_jax.tracking.tracker import Tracker
 from uq_jax.conformal import Scores
 from uq_jax.storage.formats import Contents, Format, by_name, from_names
 
@@ -55,6 +57,7 @@ class Record(NamedTuple):
     scaling: Scaling
     correction_share: Any
     scores: Scores | None
+    tracker: Tracker | None
     preset: Preset
     output_shape: tuple[int, ...]
     column_names: tuple[str, ...]
@@ -70,6 +73,7 @@ def contents(record: Record) -> Contents:
         **by_name(_SCALING, record.scaling),
         "correction_share": record.correction_share,
         **by_name(_scores(strata), record.scores),
+        **by_name(record.tracker and trackers.NAMES, record.tracker),
     }
     settings = {
         "preset": {name: getattr(record.preset, name) for name in _PRESET},
@@ -91,6 +95,9 @@ def record(contents: Contents) -> Record:
         scaling=from_names(_SCALING, arrays),
         correction_share=arrays["correction_share"],
         scores=from_names(_scores(settings["strata"]), arrays),
+        tracker=from_names(trackers.NAMES, arrays)
+        if trackers.NAMES.rows_a_step in arrays
+        else None,
         preset=preset,
         output_shape=tuple(settings["output_shape"]),
         column_names=tuple(settings["column_names"]),

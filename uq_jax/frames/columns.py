@@ -23,7 +23,10 @@ _MIN_LEVEL_SHARE = 0.05
 # Unknown levels surprise at this many times their share in the fit, which chance rarely gives.
 _SURPRISE = 2
 # A date's place in the day, the week and the year is an input too. In days.
-_CYCLES = {"date": np.array([1, 7, 365.2425]), "time": np.array([1])}
+_PERIODS = {1.0: "day", 7.0: "week", 365.2425: "year"}
+_CYCLES = {"date": tuple(_PERIODS), "time": (1.0,)}
+# Of a series, the part that is fitted on must have been through a whole cycle.
+_LEAST_CYCLES = 1.5
 _KINDS: dict[str, Kind] = {  # By the answers of pandas' `infer_dtype`.
     **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal"), "number"),
     **dict.fromkeys(("datetime64", "datetime", "date", "period"), "date"),
@@ -53,6 +56,8 @@ class Column(NamedTuple):
         levels: Of text, each with an input of 0 or 1. Other text is 0 in all.
         fill: Stands in for an empty cell that is not text. All that is a time is in days.
         other: The share of fitted rows that were empty, or had text of no level.
+        cycles: For the date that orders a series, the periods in days in which its place is an
+            input. The date itself is then none, as all later ones would be off the data.
     """
 
     name: str
@@ -60,6 +65,7 @@ class Column(NamedTuple):
     levels: tuple[str, ...] = ()
     fill: float = 0.0
     other: float = 0.0
+    cycles: tuple[float, ...] = ()
 
     def inputs(self, cells: pd.Series) -> np.ndarray:
         """(N, K) finite numbers."""
@@ -68,10 +74,10 @@ class Column(NamedTuple):
         values = _amounts(cells, self.kind)
         empty = np.isnan(values)
         parts = [np.where(empty, self.fill, values)]
-        if (cycles := _CYCLES.get(self.kind)) is not None:
+        if (cycles := self.cycles or _CYCLES.get(self.kind)) is not None:
             # The remainder comes first, so that dates with no time of day give exact constants.
             angle = 2 * np.pi * (parts[0][:, None] % cycles) / cycles
-            parts += [np.sin(angle), np.cos(angle)]
+            parts = [*([] if self.cycles else parts), np.sin(angle), np.cos(angle)]
         return np.column_stack([*parts, empty] if self.other else parts)
 
     def surprises(self, cells: pd.Series) -> np.ndarray:
@@ -87,6 +93,9 @@ class Column(NamedTuple):
         if self.kind == "text":
             rest = f", {share} of rows rarer or empty" if self.other else ""
             return f"text, {len(self.levels)} level{'s' * (len(self.levels) > 1)}{rest}"
+        if self.cycles:
+            periods = ", ".join(_PERIODS[period] for period in self.cycles)
+            return f"order in time, and place in the {periods}"
         what = f"{NOUNS[self.kind]} in {unit}" if unit else NOUNS[self.kind]
         return what + (f", {share} empty" if self.other else "")
 
@@ -117,6 +126,19 @@ class Encoding(NamedTuple):
                 f"limit is {_MAX_INPUTS:,}. Choose fewer columns."
             )
         return encoding
+
+    def ordered_by(self, time: pd.Series) -> Self:
+        """For a series, whose column `time` keeps only the cycles that it has been through."""
+        columns, unused = [], {**self.unused, str(time.name): "it only puts the rows in order"}
+        for column in self.columns:
+            if column.name != time.name:
+                columns.append(column)
+            elif column.kind == "date":
+                days = np.ptp(_amounts(time, column.kind))
+                if cycles := tuple(period for period in _PERIODS if _LEAST_CYCLES * period <= days):
+                    columns.append(column._replace(cycles=cycles))
+                    del unused[column.name]
+        return type(self)(tuple(columns), unused)
 
     def inputs(self, frame: pd.DataFrame) -> np.ndarray:
         """(N, C) finite numbers. With no columns they are constant, and the prediction must do."""
