@@ -1,8 +1,8 @@
 """A distribution whose quantiles were moved, one by one, to mend their coverage.
 
-The quantile near each of the `LEVELS` moves to where a normal score says: 0 is the median as it was,
-and 1.64 the 95% quantile. Values between two quantiles move along with them, and those beyond the
-last keep their distance from it.
+The quantile near each of the `LEVELS` moves to where a normal score says: 0 is the median as it
+was, and 1.64 the 95% quantile. Values between two quantiles move along with them, and those beyond
+the last keep their distance from it.
 """
 
 from statistics import NormalDist
