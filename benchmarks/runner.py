@@ -21,7 +21,7 @@ from uq_jax.table import Table
 
 RESULTS = Path(__file__).parent / "results"
 _PACKAGES = ("cupid-jax", "jax", "flax", "optax", "tinygp", "numpy", "scipy", "scikit-learn")
-_RIVALS = ("catboost", "crepes", "ngboost")
+_RIVALS = ("catboost", "crepes", "lightgbm", "ngboost")
 
 
 @dataclasses.dataclass(frozen=True)

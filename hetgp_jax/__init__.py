@@ -9,6 +9,7 @@ Networks through Residuals", CIKM 2024.
 """
 
 from hetgp_jax.answers.uncertainty import Uncertainty
+from hetgp_jax.explaining import Explanation
 from hetgp_jax.fitted import FittedGP, load
 from hetgp_jax.fitting import fit
 from hetgp_jax.gp.gaussians import Posterior
@@ -16,11 +17,14 @@ from hetgp_jax.gp.natural import natural_gradient
 from hetgp_jax.pure.model import apply, loss
 from hetgp_jax.pure.presets import Preset
 from hetgp_jax.pure.step import init, train_step
+from hetgp_jax.supports.support import Support
 
 __all__ = [
+    "Explanation",
     "FittedGP",
     "Posterior",
     "Preset",
+    "Support",
     "Uncertainty",
     "apply",
     "fit",

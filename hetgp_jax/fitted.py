@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax.answers import calibration, doubts, fading, sharing
+from hetgp_jax import explaining
+from hetgp_jax.answers import calibration, doubts, fading, linked, sharing
 from hetgp_jax.answers.fading import Fading
 from hetgp_jax.answers.latent import Latent
 from hetgp_jax.answers.uncertainty import Uncertainty
@@ -20,6 +21,8 @@ from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.rows.sources import Layout, Source
 from hetgp_jax.storage import fits
+from hetgp_jax.supports.link import Link
+from hetgp_jax.supports.support import Support
 from hetgp_jax.tracking.tracker import Asked, Tracker
 from uq_jax import checks, conformal
 from uq_jax.carrying import carried
@@ -52,6 +55,7 @@ class FittedGP:
     params: model.Params
     _fading: Fading
     _scaling: Scaling
+    _link: Link | None
     _correction_share: Any  # (D,) how much of the residual mean is added to the prediction.
     _calibration: conformal.Scores | None
     _tracker: Tracker | None
@@ -59,8 +63,14 @@ class FittedGP:
     output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
     column_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
     _output_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
+    _supports: tuple[Support, ...] = dataclasses.field(metadata=_STATIC)
     _precision: Precision = dataclasses.field(metadata=_STATIC)
     _seen: seen.Seen = dataclasses.field(default_factory=seen.Seen, metadata=_STATIC)
+
+    @property
+    def support(self) -> Support | tuple[Support, ...]:
+        """The values that the target can take, as given or found; for (N, D) targets, a tuple."""
+        return self._supports if self.output_shape else self._supports[0]
 
     def predict(self, x: Any, prediction: Any, *, batch_size: int | None = None) -> Uncertainty:
         """The predictive distribution at (N, C) `x`, where the black box gave `prediction`.
@@ -130,6 +140,7 @@ class FittedGP:
         plain, found = dataclasses.replace(self, _calibration=None), []
         for x, y, prediction in source:
             u = plain.predict(x, prediction)
+            doubts.warn_if_impossible(self._supports, y)
             scores = u._nonconformity(y.reshape(u.prediction.shape))
             found.append((scores, doubts.missed(u, y), seen.hashes((x, y))))
         scores, missed, hashes = batches.join(found)
@@ -148,11 +159,22 @@ class FittedGP:
         self._layout.check_outputs(y=y)
         u = self.predict(x, prediction)
         y = checks.like("y", checks.numeric("y", y), u.prediction.shape)
+        doubts.warn_if_impossible(self._supports, y.reshape(len(y), -1))
         if self._calibration is None:
             doubts.warn_if_narrow(doubts.missed(u, y), "reported")
         ours = report.Forecast(u.prediction, u.variance, u.interval(level), u.log_prob(y), level)
         constant = report.gaussian(y, np.asarray(prediction).reshape(y.shape), level=level)
         return report.regression(y, {"HetGP": ours, "constant variance": constant})
+
+    def explain(self, x: Any, prediction: Any) -> explaining.Explanation:
+        """Which columns drive the correction, and which the noise, among these rows."""
+        alignment.check(x=x, prediction=prediction)
+        rows = self._layout.checked(x, prediction)
+        # A row with one cell from another is an odd one, but it must not fade.
+        never = Fading.never(*np.shape(self._fading.rates))._replace(loudest=self._fading.loudest)
+        plain = dataclasses.replace(self, _fading=never, _tracker=None)
+        line = self._fading.line
+        return explaining.explain(plain.predict, rows, self._scaling, line, self._layout)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to the folder `path`. If that fails, an older save there stays whole."""
@@ -163,6 +185,7 @@ class FittedGP:
             f"FittedGP(columns={np.shape(self._scaling.x.centre)[-1]}, "
             f"output_shape={self.output_shape}, "
             f"inducing_points={np.shape(self.params.mean.inducing)[-2]}, "
+            f"support={'; '.join(map(str, self._supports))!r}, "
             f"calibrated={self._calibration is not None})"
         )
 
@@ -185,22 +208,34 @@ class FittedGP:
         self, scaled: tuple[Any, Any], residual: Latent, oddness: Any, prediction: Any, xp: Any
     ) -> Uncertainty:
         """From the GPs' `scaled` inputs, and (N, D) what `_residuals` gave for them."""
-        scaling = self._scaling
+        scaling, link = self._scaling, self._link
         correction = scaling.offset[None] + scaling.unit[None] * residual.centre
-        squared_unit = scaling.inflation * scaling.unit[None] ** 2
+        anchor, checked = prediction, scaling.nearest_checked(prediction, xp)
+        if link is not None:
+            link = jax.tree.map(lambda a: xp.broadcast_to(a, (len(prediction), *a.shape)), link)
+            anchor, checked = link.anchor(anchor, xp), link.anchor(checked, xp)
+            correction += link.lean(prediction, xp)
+        squared_unit = (scaling.inflation * scaling.unit**2)[None]
         uncorrected = (self._fading.variance * scaling.unit**2)[None]
         off_the_data = fading.added_variance(oddness, correction, uncorrected)
-        off_the_data += scaling.unchecked_variance(prediction, xp)
-        faded = (1 - oddness) * correction
+        off_the_data += fading.unchecked_variance(anchor - checked)
         latent = residual._replace(
-            centre=prediction + faded,
+            centre=anchor + (1 - oddness) * correction,
             aleatoric=squared_unit * residual.aleatoric,
             epistemic=squared_unit * residual.epistemic + off_the_data,
         )
-        corrected = prediction + self._correction_share[None] * faded
         shares = [(part / latent.epistemic) ** 0.5 for part in (squared_unit, off_the_data)]
+        share = self._correction_share[None]
+        if link is None:
+            moments = linked.Moments(*latent[:3])
+        else:
+            moments, share = linked.moments(latent, link), share * (1 - oddness)
+            prediction = xp.clip(prediction, link.low, link.high)
+        corrected = prediction + share * (moments.centre - prediction)
 
-        latent, corrected, shares = jax.tree.map(self._shaped, (latent, corrected, shares))
+        latent, link, moments, corrected, shares = jax.tree.map(
+            self._shaped, (latent, link, moments, corrected, shares)
+        )
         shared: sharing.Shared
         if xp is np:
             shared = sharing.Deferred(carried(self.params.mean), *scaled, *shares)
@@ -208,11 +243,10 @@ class FittedGP:
             shared = sharing.Known(sharing.loadings(self.params.mean, *scaled, *shares))
         return Uncertainty(
             prediction=corrected,
-            aleatoric=latent.aleatoric,
-            epistemic=latent.epistemic,
-            centre=latent.centre,
+            **moments._asdict(),
             _latent=latent,
             _shared=shared,
+            _link=link,
             _calibration=None if self._calibration is None else carried(self._calibration),
         )
 
@@ -228,8 +262,8 @@ def load(path: str | os.PathLike[str]) -> FittedGP:
 
 def contents(gp: FittedGP) -> Contents:
     """`gp` as it is saved."""
-    about = gp.preset, gp.output_shape, gp.column_names, gp._output_names
-    arrays = gp.params, gp._fading, gp._scaling, gp._correction_share, gp._calibration
+    about = gp.preset, gp.output_shape, gp.column_names, gp._output_names, gp._supports
+    arrays = gp.params, gp._fading, gp._scaling, gp._link, gp._correction_share, gp._calibration
     return fits.contents(fits.Record(*arrays, gp._tracker, *about))
 
 
@@ -247,7 +281,8 @@ def _residuals(
     def one(output: tuple[Any, ...]) -> tuple[Latent, jax.Array]:
         own_params, own_fading, column, ends = output
         rows, box = jnp.column_stack([x, column]), jnp.column_stack([seen[0], ends])
-        return model.apply_beyond(own_params, rows, box), own_fading.oddness(rows, box)
+        latent = model.apply_beyond(own_params, rows, box, own_fading.loudest)
+        return latent, own_fading.oddness(rows, box)
 
     found = jax.lax.map(one, (params, fading, prediction.T, seen[1].T))
     return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), found)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -19,6 +20,7 @@ from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.sampling import Sample
 from hetgp_jax.rows.sources import Rows
 from hetgp_jax.settings import Settings
+from hetgp_jax.supports.support import Support
 from hetgp_jax.tracking.history import History
 from hetgp_jax.training.loop import Model, Training
 from uq_jax import checks
@@ -36,6 +38,9 @@ def fit(
     prediction: Any = None,
     *,
     time: Any = None,
+    support: Any = None,
+    weights: Any = None,
+    groups: Any = None,
     key: jax.Array | int | None = None,
     validation: Any = None,
     batch_size: int | None = None,
@@ -51,13 +56,21 @@ def fit(
 
     Args:
         x: (N, C) or (N,) inputs, in any units; or, alone, anything that yields
-            `(x, y, prediction)` batches each time it is iterated.
-        y: (N,) or (N, D) targets. Each output gets a model of its own.
+            `(x, y, prediction)` batches each time it is iterated. Weights, and then groups, may
+            follow in each batch.
+        y: (N,) or (N, D) targets. Each output gets a model of its own, and may be NaN in rows
+            where another is not.
         prediction: The black box's output at `x`, in the shape of `y`. Use rows that it was not
             trained on: on its own rows its errors are too small.
         time: For a series, each row's date or number. Rows of several series share their times.
             The latest rows are then held back, to learn how the errors drift, and the fit can
             `update`.
+        support: The values that targets can take: "count", `(low, high)` with None for an open end,
+            a `Support`, or a list with one of these for each output. By default it is found from
+            `y`. `(None, None)` says that there are no limits.
+        weights: (N,) how much each row counts beside the others. One of weight 0 does not count.
+        groups: (N,) labels of rows that belong together, such as one patient's, if new rows will
+            be of other groups. As far as a group's rows are alike, they count as one.
         key: A random key or a seed. The same one gives the same fit.
         validation: `(x, y, prediction)` or such batches, for other rows that the black box has not
             seen. They are not trained on. If the intervals cover too few of them, `fit` warns.
@@ -80,17 +93,24 @@ def fit(
         checkpoint=Checkpoint(checkpoint, checkpoint_every, "hetgp", devices),
         progress=progress,
     )
-    source = sources.Source(x, y, prediction)
-    history = None if time is None else History.of(source, time, devices)
-    source = source if history is None else history.earlier()
+    if time is None:
+        history, source = None, sources.TrainingSource((x, y, prediction, weights, groups), support)
+    else:
+        if support not in (None, Support()) or weights is not None or groups is not None:
+            raise ValueError("time cannot go with support, weights or groups. Leave those out.")
+        history = History.of(sources.Source(x, y, prediction), time, devices)
+        source = history.earlier()
     sample = sampling.draw(source, settings)
     settings = settings.sized(len(sample.rows.x), sample.layout.columns, sample.rows.y.shape[1])
     if validation is not None:
         validation = sources.validation_source(validation, sample.layout)
     doubts.warn_if_exact(sample.rows.y, sample.rows.prediction)
+    if progress and devices.process == 0:
+        _tell_of_found_supports(source.supports, sample.supports)
 
     training = Training(sample, settings, source)
-    some_rows = batches.take(sample.rows, training.scaled.orders[0, :_CHECKED_ROWS])
+    checked = np.unique(np.concatenate([each.order[:_CHECKED_ROWS] for each in training.outputs]))
+    some_rows = batches.take(sample.rows, checked)
     with _compiling_predict(_fitted(training.as_it_stands(), training, sample), some_rows):
         fitted = _fitted(training.run(), training, sample)
     hashes = seen.hashes((sample.rows.x, sample.rows.y))
@@ -99,7 +119,7 @@ def fit(
     fitted = dataclasses.replace(fitted, _seen=seen.Seen(hashes))
 
     if settings.preset.learned_noise_shape:
-        fitted = _without_overshoot(fitted, some_rows, devices)
+        fitted = _without_overshoot(fitted, some_rows, sample.weights[checked], devices)
     if history is not None:
         tracker = history.tracker(fitted.predict, fitted._scaling)
         fitted = dataclasses.replace(fitted, _tracker=tracker)
@@ -109,12 +129,27 @@ def fit(
     return fitted
 
 
+def _tell_of_found_supports(given: tuple[Support | None, ...], used: tuple[Support, ...]) -> None:
+    found = [
+        f"{support} in output {output}" if len(used) > 1 else str(support)
+        for output, support in enumerate(used)
+        if given[output] is None and support != Support()
+    ]
+    if found:
+        print(
+            f"HetGP takes y for {'; '.join(found)}. If that is wrong, pass support=(low, high), "
+            "with None for an open end.",
+            file=sys.stderr,
+        )
+
+
 def _fitted(model: Model, training: Training, sample: Sample) -> FittedGP:
     layout = sample.layout
     return FittedGP(
         params=model.params,
         _fading=model.fading,
-        _scaling=training.scaling,
+        _scaling=model.scaling,
+        _link=model.link,
         _correction_share=np.ones_like(training.scaling.unit),
         _calibration=None,
         _tracker=None,
@@ -122,7 +157,8 @@ def _fitted(model: Model, training: Training, sample: Sample) -> FittedGP:
         output_shape=layout.output_shape,
         column_names=layout.names,
         _output_names=layout.output_names,
-        _precision=Precision.of(training.scaling),
+        _supports=sample.supports,
+        _precision=Precision.of(model.scaling),
     )
 
 
@@ -139,7 +175,9 @@ def _compiling_predict(untrained: FittedGP, rows: Rows) -> Iterator[None]:
         yield
 
 
-def _without_overshoot(fitted: FittedGP, rows: Rows, devices: Devices) -> FittedGP:
+def _without_overshoot(
+    fitted: FittedGP, rows: Rows, weights: np.ndarray, devices: Devices
+) -> FittedGP:
     corrected = fitted.predict(rows.x, rows.prediction).prediction.reshape(rows.y.shape)
-    share = correction.share(rows.y, rows.prediction, corrected, fitted._scaling.unit)
+    share = correction.share(rows.y, rows.prediction, corrected, weights, fitted._scaling.unit)
     return dataclasses.replace(fitted, _correction_share=devices.first(share))

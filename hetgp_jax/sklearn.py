@@ -4,9 +4,11 @@ import numbers
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, KFold, check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import (
@@ -14,17 +16,21 @@ from sklearn.utils.validation import (
     check_consistent_length,
     check_is_fitted,
     column_or_1d,
+    has_fit_parameter,
     validate_data,
 )
 
 from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.pure import presets
+from hetgp_jax.rows import sources
 from hetgp_jax.rows.sampling import MIN_ROWS
+from hetgp_jax.supports import support
 from hetgp_jax.table_model import train
 from uq_jax import checks
 from uq_jax.frames import estimators
 from uq_jax.frames.columns import Encoding
 from uq_jax.rows import alignment
+from uq_jax.warning import warn
 
 __all__ = ["ResidualGPRegressor"]
 
@@ -42,6 +48,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         preset: None for the defaults, "paper", or a `hetgp_jax.Preset`.
         n_jobs: How many folds to fit at once.
         random_state: Decides the folds and the GP's fit.
+        support: The values that targets can take, as for `hetgp_jax.fit`. By default it is found.
 
     Attributes:
         estimator_: The regressor, fitted on all rows.
@@ -58,17 +65,23 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         preset: str | presets.Preset | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        support: Any = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
         self.preset = preset
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.support = support
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fit the regressor and the GP. Rows with the same label in `groups` share a fold."""
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the regressor and the GP.
+
+        Rows with the same label in `groups` share a fold. `sample_weight` goes to the GP, and to
+        the regressor or a pipeline's last step.
+        """
         self._check_settings()
-        alignment.check(x=X, y=y, groups=groups)
+        alignment.check(x=X, y=y, groups=groups, sample_weight=sample_weight)
         X = estimators.table(X)
         validate_data(self, X, y, skip_check_array=True)
         y = check_array(
@@ -77,6 +90,13 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if y.shape[1:] == (1,) and not get_tags(self).target_tags.multi_output:
             y = column_or_1d(y, warn=True)
         check_consistent_length(X, y, groups)
+        weights = sources.checked_weights(sample_weight, len(y), name="sample_weight")
+        if not weights.any():
+            raise ValueError("All of sample_weight is zero. Give the rows that are to count more.")
+        weighted = {} if sample_weight is None else _weight_argument(self.estimator, weights)
+        columns = y.reshape(len(y), -1)
+        counted = np.where(weights[:, None] > 0, columns, np.nan)
+        support.check(support.for_outputs(self.support, columns.shape[1]), counted, 0)
         self._labels = list(X.columns) if hasattr(X, "columns") else None
         frame = estimators.frame(X, self._labels)
         encoding = Encoding.of(frame)
@@ -85,12 +105,26 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if isinstance(self.estimator, FrozenEstimator):
             rows, prediction = np.arange(len(y)), self.estimator.predict(X)
         else:
-            rows, prediction = self._out_of_fold(X, y, groups, seed)
-        settings = {"key": seed, "preset": self.preset, "progress": False}
+            rows, prediction = self._out_of_fold(X, y, groups, weighted, seed)
+        settings: dict[str, Any] = {
+            "key": seed,
+            "preset": self.preset,
+            "progress": False,
+            "support": self.support,
+        }
+        settings |= {
+            "weights": weights[rows],
+            "groups": None if groups is None else np.asarray(groups)[rows],
+        }
         self._gp = train(encoding, frame.iloc[rows], y[rows], prediction, **settings)
         self._encoding, self.columns_ = encoding, encoding.summary()
-        self.estimator_ = estimators.untrained(self.estimator).fit(X, y)
+        self.estimator_ = estimators.untrained(self.estimator).fit(X, y, **weighted)
         return self
+
+    @property
+    def support_(self) -> Any:
+        """The support that was given or found."""
+        return self._gp.support
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The regressor's prediction plus the residual mean, and if asked its deviation."""
@@ -100,6 +134,10 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The low and high ends of the central interval, each in the shape of `y`."""
         return self.predict_uncertainty(X).interval(checks.level(level))
+
+    def predict_quantile(self, X: Any, level: Any) -> np.ndarray:
+        """The quantile at `level` in the shape of `y`, or those of a list of levels, stacked."""
+        return self.predict_uncertainty(X).quantile(level)
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
         """The whole predictive distribution, with its aleatoric and epistemic variances."""
@@ -131,7 +169,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         presets.choose(self.preset)
 
     def _out_of_fold(
-        self, X: Any, y: np.ndarray, groups: Any, seed: int
+        self, X: Any, y: np.ndarray, groups: Any, weighted: dict[str, np.ndarray], seed: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rows that some fold holds out, and each one's prediction from the first such fold.
 
@@ -144,12 +182,29 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             cv = splitter(min(int(cv), max(len(units), 2)), shuffle=True, random_state=seed)
         splits = list(check_cv(cv).split(X, y, groups))
         predictions = Parallel(n_jobs=self.n_jobs)(
-            delayed(_fold)(estimators.untrained(self.estimator), X, y, *split) for split in splits
+            delayed(_fold)(estimators.untrained(self.estimator), X, y, weighted, *split)
+            for split in splits
         )
         held_out = np.concatenate([np.arange(len(y))[test] for _, test in splits])
         rows, first = np.unique(held_out, return_index=True)
         return rows, np.concatenate(predictions)[first]
 
 
-def _fold(estimator: Any, X: Any, y: np.ndarray, kept: Any, test: Any) -> np.ndarray:
-    return estimator.fit(_safe_indexing(X, kept), y[kept]).predict(_safe_indexing(X, test))
+def _weight_argument(estimator: Any, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """The keyword by which `estimator.fit` takes the `weights`."""
+    prefix, routed = "", get_config()["enable_metadata_routing"]
+    while isinstance(estimator, Pipeline):
+        name, estimator = estimator.steps[-1]
+        prefix += "" if routed else f"{name}__"
+    if has_fit_parameter(estimator, "sample_weight"):
+        return {f"{prefix}sample_weight": weights}
+    if not isinstance(estimator, FrozenEstimator):
+        warn(f"{type(estimator).__name__} takes no sample_weight, so only the GP is weighted.")
+    return {}
+
+
+def _fold(
+    estimator: Any, X: Any, y: np.ndarray, weighted: dict[str, np.ndarray], kept: Any, test: Any
+) -> np.ndarray:
+    own = {name: weights[kept] for name, weights in weighted.items()}
+    return estimator.fit(_safe_indexing(X, kept), y[kept], **own).predict(_safe_indexing(X, test))

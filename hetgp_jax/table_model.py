@@ -1,6 +1,6 @@
 """A GP on a table's encoded columns: fitting one, and the form that `hetgp-jax fit` saves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -37,6 +37,9 @@ def train(
             rows = np.argsort(time, kind="stable")[-MAX_FITTED_ROWS:]
             time = time[rows]
         frame, y, prediction = frame.iloc[rows], y[rows], np.asarray(prediction)[rows]
+        for name in ("weights", "groups"):
+            if settings.get(name) is not None:
+                settings[name] = settings[name][rows]
     x = encoding.inputs(frame)
     return fitting.fit(x, y, prediction, time=time, cache_bytes=_UNBOUNDED_BYTES, **settings)
 
@@ -101,14 +104,20 @@ class TableModel(NamedTuple):
     text_encoding: str | None
     timing: Timing | None = None
 
-    def results(self, frame: pd.DataFrame, prediction: np.ndarray, level: float) -> np.ndarray:
-        """(N, 5) in the order of `RESULTS`."""
-        results = np.empty((len(frame), len(RESULTS)))
+    def results(
+        self,
+        frame: pd.DataFrame,
+        prediction: np.ndarray,
+        level: float,
+        quantiles: Sequence[float] = (),
+    ) -> np.ndarray:
+        """For each row, those of `RESULTS` and then the `quantiles`."""
+        results = np.empty((len(frame), len(RESULTS) + len(quantiles)))
         for start in range(0, len(frame), _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
             u = self.gp.predict(self.encoding.inputs(frame.iloc[rows]), prediction[rows])
             columns = u.prediction, *u.interval(level), u.aleatoric, u.epistemic
-            results[rows] = np.column_stack(columns)
+            results[rows] = np.column_stack([*columns, *map(u.quantile, quantiles)])
         return results
 
     def updated(self, frame: pd.DataFrame, y: np.ndarray, prediction: np.ndarray) -> Self:

@@ -1,8 +1,11 @@
-"""Warnings that the fitted residuals are too small, as a black box's are on its own rows."""
+"""Warnings that the fitted residuals are too small, as a black box's are on its own rows, and
+that the support is too narrow.
+"""
 
 import numpy as np
 
 from hetgp_jax.answers.uncertainty import Uncertainty
+from hetgp_jax.supports.support import Support
 from uq_jax.warning import warn
 
 _EXACT = 1e-5  # A residual under this share of the targets' deviation is only rounding.
@@ -18,9 +21,20 @@ _MEND = (
 
 def warn_if_exact(y: np.ndarray, prediction: np.ndarray) -> None:
     """Warn of a black box that repeats its (N, D) targets: only that shows without new rows."""
-    exact = np.abs(y - prediction) <= _EXACT * np.abs(y - y.mean(0)).mean(0)
-    if np.any(exact.mean(0) > _NEARLY_ALL):
+    exact = np.abs(y - prediction) <= _EXACT * np.nanmean(np.abs(y - np.nanmean(y, 0)), 0)
+    if np.any(exact.sum(0) > _NEARLY_ALL * np.sum(~np.isnan(y), axis=0)):
         warn(f"Nearly all residuals are zero, so the intervals will be too small. {_MEND}")
+
+
+def warn_if_impossible(supports: tuple[Support, ...], y: np.ndarray) -> None:
+    """Warn of new (N, D) targets that the fit rules out."""
+    for support, column in zip(supports, y.T, strict=True):
+        if len(outside := column[support.excludes(column)]):
+            warn(
+                f"Targets such as {outside[0]:.12g} lie outside the fit's support, which is "
+                f"{support}, and the fit gives them no chance. Fit again with the right support=, "
+                "or with support=(None, None) for no limits."
+            )
 
 
 def missed(u: Uncertainty, y: np.ndarray) -> np.ndarray:

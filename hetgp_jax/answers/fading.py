@@ -22,18 +22,21 @@ class Fading(NamedTuple):
         line: (P,) a linear guess at the prediction: the other columns' weights, then a constant.
         agreeing: (2,) the range of the prediction less that guess.
         variance: What is added off the data, for the black box's error when nothing corrects it.
+        loudest: The most that the log noise's GP may give.
     """
 
     rates: Any
     line: Any
     agreeing: Any
     variance: Any
+    loudest: Any
 
     @classmethod
     def never(cls, outputs: int, columns: int) -> Self:
         """For so many outputs, along a first axis."""
         shapes = (outputs, columns), (outputs, columns), (outputs, 2), (outputs,)
-        return cls(*(np.zeros(shape, np.float32) for shape in shapes))
+        rates, line, agreeing, variance = (np.zeros(shape, np.float32) for shape in shapes)
+        return cls(rates, line, agreeing, variance, loudest=variance + np.inf)
 
     def oddness(self, x: jax.Array, seen: jax.Array) -> jax.Array:
         """(N,) from 0 on the data to 1 well off it, for (N, P) rows and their (2, P) range."""
@@ -50,6 +53,15 @@ def added_variance(oddness: Any, correction: Any, uncorrected: Any) -> Any:
     The correction that is left out may have been right, so two deviations reach as far as it.
     """
     return oddness * (uncorrected + (correction / 2) ** 2)
+
+
+def unchecked_variance(beyond: Any) -> Any:
+    """Epistemic variance for a prediction so far `beyond` all that were checked against targets.
+
+    Such a prediction may be right, or may belong back among the others. The GPs cannot express
+    that, since they see it on a logarithmic scale.
+    """
+    return (beyond / 2) ** 2  # Two deviations reach back to those.
 
 
 def _beyond(values: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:

@@ -1,13 +1,14 @@
 """The predictive distribution of a residual (Eq. 6): a scale mixture, with no closed form."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtr
 from jax.scipy.stats import norm
 
+from hetgp_jax.gp import tails
 from hetgp_jax.gp.gaussians import Marginal
 from hetgp_jax.likelihoods import Components
 
@@ -31,7 +32,7 @@ class Spread(NamedTuple):
 def aleatoric(components: Components, log_noise: Marginal) -> jax.Array:
     """The expected noise variance, E exp(g) times the variance of the unscaled noise."""
     log_weight, location, variance = components
-    unscaled = jnp.sum(jnp.exp(log_weight) * (variance + location**2))
+    unscaled = jnp.sum(jnp.exp(log_weight) * (variance + location**2), axis=-1)
     return unscaled * jnp.exp(log_noise.mean + log_noise.variance / 2)
 
 
@@ -43,7 +44,7 @@ def spread(
     return Spread(epistemic, Marginal(jnp.log(noise / unit), log_noise_variance))
 
 
-def _given_noise(
+def given_noise(
     components: Components, spread: Spread, nodes: jax.Array | np.ndarray
 ) -> tuple[jax.Array, jax.Array]:
     """Locations and deviations, (K, Q), of the Gaussians at Q standard scores of g."""
@@ -53,7 +54,27 @@ def _given_noise(
 
 
 def log_prob(components: Components, spread: Spread, error: jax.Array) -> jax.Array:
-    """The log density of a residual that lies `error` from its mean.
+    """The log density of a residual that lies `error` from its mean."""
+    return _over_noise(components, spread, error, lambda *normal: norm.logpdf(error, *normal))
+
+
+def log_mass(
+    components: Components, spread: Spread, cell: tuple[jax.Array, jax.Array]
+) -> jax.Array:
+    """The log chance of the errors in a `cell`: one end, and the way from there to the other."""
+    edge, width = cell
+
+    def given(location: jax.Array, deviation: jax.Array) -> jax.Array:
+        return tails.log_mass((edge - location) / deviation, width / deviation)
+
+    nearest = jnp.clip(0, edge + jnp.minimum(width, 0), edge + jnp.maximum(width, 0))
+    return _over_noise(components, spread, nearest, given)
+
+
+def _over_noise(
+    components: Components, spread: Spread, error: jax.Array, given: Callable[..., jax.Array]
+) -> jax.Array:
+    """The log of the mean of exp(`given`) over the Gaussians, for an event about `error`.
 
     A far error is explained by a g far out in its own tail, where Gauss-Hermite has no nodes. So
     the trapezoid rule is used, on a grid that stretches past the integrand's peak.
@@ -64,16 +85,16 @@ def log_prob(components: Components, spread: Spread, error: jax.Array) -> jax.Ar
     peak = jax.lax.stop_gradient(jnp.minimum(jnp.log1p(surprise) / jnp.sqrt(variance), _LAST_PEAK))
     step = (_PAST_PEAK - _GRID_START + peak) / (_GRID_POINTS - 1)
     nodes = _GRID_START + step * np.arange(_GRID_POINTS)
-    each = norm.logpdf(error, *_given_noise(components, spread, nodes))
+    each = given(*given_noise(components, spread, nodes))
     each += components.log_weight[:, None] + norm.logpdf(nodes)[None]
     return jax.nn.logsumexp(each) + jnp.log(step)
 
 
 def lower_tail(components: Components, spread: Spread, error: jax.Array) -> jax.Array:
     """The share of residuals that fall below `error`."""
-    location, deviation = _given_noise(components, spread, _NODES)
+    location, deviation = given_noise(components, spread, _NODES)
     weight = jnp.outer(jnp.exp(components.log_weight), jnp.asarray(_WEIGHTS))
-    return jnp.sum(weight * ndtr((error - location) / deviation)) / jnp.sum(weight)
+    return jnp.sum(weight * tails.below((error - location) / deviation)) / jnp.sum(weight)
 
 
 def lower_quantile(components: Components, spread: Spread, tail: jax.Array) -> jax.Array:

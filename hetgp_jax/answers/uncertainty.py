@@ -6,10 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from hetgp_jax.answers import linked
 from hetgp_jax.answers.bending import Bent
 from hetgp_jax.answers.calibration import Conformal, Reaches
 from hetgp_jax.answers.latent import Latent, namespace
 from hetgp_jax.answers.sharing import Shared
+from hetgp_jax.supports.link import Link
 from uq_jax import checks, conformal
 from uq_jax.carrying import Carried
 from uq_jax.rows import alignment
@@ -36,6 +38,7 @@ class Uncertainty:
     centre: Any = dataclasses.field(repr=False)
     _latent: Latent = dataclasses.field(repr=False)
     _shared: Shared = dataclasses.field(repr=False)
+    _link: Link | None = dataclasses.field(default=None, repr=False)
     _calibration: Carried[conformal.Scores] | None = dataclasses.field(default=None, repr=False)
     _bends: Any = dataclasses.field(default=None, repr=False)  # The scores of `Bent.of`.
 
@@ -47,7 +50,8 @@ class Uncertainty:
     def interval(self, level: float = 0.95, *, strata: Any = None) -> tuple[Any, Any]:
         """The low and high ends of the central interval: lopsided, if the noise is skewed."""
         tail, distribution = (1 - checks.level(level)) / 2, self._distribution(strata)
-        return distribution.quantile(tail, -1), distribution.quantile(tail, 1)
+        low, high = (self._target(distribution.quantile(tail, side)) for side in (-1, 1))
+        return low, high
 
     def quantile(self, level: Any, *, strata: Any = None) -> Any:
         """The least value that each target stays at or under with the chance `level`.
@@ -59,11 +63,13 @@ class Uncertainty:
         levels = [checks.level(each) for each in np.atleast_1d(level).tolist()]
         distribution = self._distribution(strata)
         found = [distribution.quantile(min(p, 1 - p), 1 if p > 0.5 else -1) for p in levels]
-        return namespace(found).stack(found) if np.ndim(level) else found[0]
+        return self._target(namespace(found).stack(found) if np.ndim(level) else found[0])
 
     def cdf(self, y: Any, *, strata: Any = None) -> Any:
         """The chance that each target is at most `y`, which may be one number for all."""
-        return self._distribution(strata).tail(self._targets(y), -1)
+        y = self._checked(y)
+        latent = y if self._link is None else self._link.up_to(y, namespace(self, y))
+        return self._distribution(strata).tail(latent, -1)
 
     def sample(self, key: jax.Array | int, count: int, *, strata: Any = None) -> Any:
         """`count` draws of all targets, along a new first axis.
@@ -72,14 +78,24 @@ class Uncertainty:
         spread. Their noise is independent.
         """
         count = checks.positive_int("count", count)
-        return self._distribution(strata).draws(checks.key(key), count, self._shared)
+        return self._target(self._distribution(strata).draws(checks.key(key), count, self._shared))
 
     def log_prob(self, y: Any) -> Any:
-        """The log density of each target in `y`. `calibrate` does not change it."""
-        return self._uncalibrated().log_prob(self._targets(y))
+        """The log density of each target in `y`. `calibrate` does not change it.
+
+        For whole numbers, and on a bound, it is the log of the chance of that very value.
+        """
+        y = self._checked(y)
+        if self._link is None:
+            return self._uncalibrated().log_prob(y)
+        return linked.log_prob(self._latent, self._link, y)
 
     def _nonconformity(self, y: np.ndarray) -> np.ndarray:
-        return Reaches.of(self._uncalibrated()).score(y)
+        latent = y if self._link is None else linked.imputed(self._latent, self._link, y)
+        return Reaches.of(self._uncalibrated()).score(latent)
+
+    def _target(self, latent: Any) -> Any:
+        return latent if self._link is None else self._link.target(latent, namespace(self, latent))
 
     def _uncalibrated(self) -> Latent | Bent:
         return self._latent if self._bends is None else Bent.of(self._latent, self._bends)
@@ -94,7 +110,7 @@ class Uncertainty:
         checks.same_rows(prediction=self.prediction, strata=strata)
         return Conformal(plain, Reaches.of(plain), self._calibration.value(), strata)
 
-    def _targets(self, y: Any) -> Any:
+    def _checked(self, y: Any) -> Any:
         alignment.check_against(self, y=y)
         xp, shape = namespace(y), self.prediction.shape
         y = xp.full(shape, y) if y is not None and np.ndim(y) == 0 else y

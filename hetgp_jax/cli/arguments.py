@@ -7,6 +7,7 @@ from typing import Any
 from uq_jax import checks, commands
 
 _FILES = ".csv, .csv.gz, .xlsx or .parquet"
+SUPPORTS = "count, none, or two bounds of which either may be none"
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
@@ -31,6 +32,7 @@ def _add_fit(subparsers: Any) -> None:
     add("--prediction", required=True, metavar="COLUMN", help="the model's predictions")
     add("--out", required=True, type=Path, metavar="MODEL", help="the folder to save to")
     add("--time", metavar="COLUMN", help="of a series: the dates or numbers that order its rows")
+    add("--support", nargs="+", metavar="WORD", help=f"of the target: {SUPPORTS} (default: found)")
     add("--columns", **_NAMES, help="use only these as inputs (default: all the others)")
     add("--drop", **_NAMES, help="do not use these")
     add("--text", **_NAMES, help="take these as categories, though they look like numbers or dates")
@@ -45,6 +47,8 @@ def _add_predict(subparsers: Any) -> None:
     add("model", type=Path, metavar="MODEL", help="the folder that `hetgp-jax fit` saved")
     add("table", type=Path, metavar="TABLE", help=f"inputs and predictions: {_FILES}")
     add("--out", type=Path, metavar="FILE", help=f"{_FILES} (default: standard output)")
+    levels: dict[str, Any] = _NAMES | {"metavar": "LEVEL", "type": _level}
+    add("--quantiles", **levels, help="add these too, as columns such as q0.9")
     add("--prefix", default="", metavar="TEXT", help="put this before the new columns' names")
     add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
     _add_shared(predict, "as in fit", "as in fit")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hetgp_jax import table_model
-from hetgp_jax.cli import tables
+from hetgp_jax.cli import arguments, tables
 from hetgp_jax.cli.cells import kinds, units
 from hetgp_jax.cli.cells.parsing import Parser
 from hetgp_jax.cli.files import destination
@@ -15,6 +15,7 @@ from hetgp_jax.cli.files.sheet import Sheet
 from hetgp_jax.fitted import FittedGP
 from hetgp_jax.rows.sampling import MIN_ROWS
 from hetgp_jax.rows.sources import MAX_COLUMNS
+from hetgp_jax.supports.support import Support
 from hetgp_jax.table_model import Spelling, Timing
 from uq_jax import report
 from uq_jax.frames.columns import Encoding
@@ -55,6 +56,7 @@ def run(options: Namespace) -> None:
     if options.plot:
         destination.check("--plot", options.plot, options.table, options.out)
     examples = frame, y, prediction, spellings, time, timing = read(options)
+    support = _support(options, y)
     encoding = Encoding.of(frame, {name: spelling.kind for name, spelling in spellings.items()})
     if time is not None:
         encoding = encoding.ordered_by(time)
@@ -63,11 +65,14 @@ def run(options: Namespace) -> None:
     shared = {name: s.unit or s.stated_unit for name, s in spellings.items() if s.kind == "number"}
     print(f"{encoding.summary(shared)}\n", flush=True)
 
+    if support != Support() and not options.support:
+        print(f"The targets are taken for {support}. If they are not, pass --support.\n")
+
     level = options.level or table_model.DEFAULT_LEVEL
-    _check(encoding, examples, level, options)
+    _check(encoding, examples, level, support, options)
     used = [next(iter(spellings)), *(column.name for column in encoding.columns)]
     table_model.TableModel(
-        gp=table_model.train(encoding, frame, y, prediction, examples.moments),
+        gp=table_model.train(encoding, frame, y, prediction, examples.moments, support=support),
         encoding=encoding,
         prediction=used[0],
         spellings={name: spellings[name] for name in used},
@@ -124,6 +129,29 @@ def read(options: Namespace) -> Examples:
     return examples
 
 
+def _support(options: Namespace, y: np.ndarray) -> Support:
+    """The one that --support names, or else that all the targets show."""
+    words = options.support
+    if not words:
+        return Support() if options.time else Support.found_in(y)
+    named = {"count": Support(0, None, whole=True), "none": Support()}
+    try:
+        if len(words) == 1:
+            support = named[words[0]]
+        else:
+            low, high = (None if word == "none" else float(word) for word in words)
+            support = Support(low, high)
+    except (KeyError, ValueError):
+        raise ValueError(
+            f"--support takes {arguments.SUPPORTS}, lower first, and not {' '.join(words)}."
+        ) from None
+    if len(outside := y[support.excludes(y)]):
+        raise ValueError(
+            f"The column {options.target!r} has {outside[0]:.12g}, but --support says {support}."
+        )
+    return support
+
+
 def _features(sheet: Sheet, options: Namespace, outcomes: list[int]) -> list[int]:
     """The positions of the columns that --columns and --drop leave."""
     sheet.require([*options.columns, *options.drop, *options.text])
@@ -174,7 +202,9 @@ def _tell_of_codes(sheet: Sheet, spellings: dict[int, Spelling]) -> None:
         )
 
 
-def _check(encoding: Encoding, examples: Examples, level: float, options: Namespace) -> None:
+def _check(
+    encoding: Encoding, examples: Examples, level: float, support: Support, options: Namespace
+) -> None:
     """Fit without a fifth of the rows, of a series the latest, and report on those."""
     frame, y, prediction, time = examples.frame, examples.y, examples.prediction, examples.moments
     if len(y) < MIN_CHECKED_ROWS:
@@ -185,7 +215,9 @@ def _check(encoding: Encoding, examples: Examples, level: float, options: Namesp
         return
     held = min(len(y) // _HELD_OUT_ONE_IN, MAX_HELD_OUT_ROWS)
     if time is None:
-        gp = table_model.train(encoding, frame.iloc[held:], y[held:], prediction[held:])
+        gp = table_model.train(
+            encoding, frame.iloc[held:], y[held:], prediction[held:], support=support
+        )
         x = encoding.inputs(frame.iloc[:held])
         scores = gp.report(x, y[:held], prediction[:held], level=level)
     else:
@@ -194,7 +226,12 @@ def _check(encoding: Encoding, examples: Examples, level: float, options: Namesp
             warn("There are too few times to hold some out, so there are no scores and no plot.")
             return
         gp = table_model.train(
-            encoding, frame.iloc[:first], y[:first], prediction[:first], time[:first]
+            encoding,
+            frame.iloc[:first],
+            y[:first],
+            prediction[:first],
+            time[:first],
+            support=support,
         )
         later = encoding.inputs(frame.iloc[first:]), y[first:], prediction[first:]
         scores = _walked_forward(gp, later, time[first:], level)

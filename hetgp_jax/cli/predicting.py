@@ -18,12 +18,14 @@ from hetgp_jax.table_model import Spelling, TableModel
 
 
 def run(options: Namespace) -> None:
-    """Write the table with the five columns of results after its own."""
+    """Write the table with the columns of results after its own."""
     if options.out:
         destination.check("--out", options.out, options.table, options.model)
     model = table_model.load(options.model)
     sheet = tables.open_sheet(options, list(model.spellings), model.text_encoding)
-    names = [options.prefix + name for name in table_model.RESULTS]
+    quantiles = list(dict.fromkeys(options.quantiles))
+    added = [*table_model.RESULTS, *(f"q{level}" for level in quantiles)]
+    names = [options.prefix + name for name in added]
     if clashes := [name for name in names if name in sheet.names]:
         raise ValueError(
             f"{options.table} already has the column {', '.join(map(repr, clashes))}. Pass "
@@ -38,7 +40,7 @@ def run(options: Namespace) -> None:
 
     results = np.full((len(sheet), len(names)), np.nan)
     prediction = tables.as_numbers(frame[model.prediction]).to_numpy()
-    results[frame.index] = model.results(frame, prediction, options.level or model.level)
+    results[frame.index] = model.results(frame, prediction, options.level or model.level, quantiles)
     columns = _with_decimal_points(sheet, frame.index.to_numpy(), spellings, options)
     for name, values in zip(names, results.T, strict=True):
         columns.append(Cells(name, pa.chunked_array([pa.array(values, from_pandas=True)])))

@@ -15,8 +15,12 @@ _TAIL_WIDTHS = 3
 def centre(ordered: np.ndarray) -> float:
     """The mean of the middle few of a rising column."""
     count = min(SEVERAL, len(ordered) - 2)
-    middle = ordered[(len(ordered) - count + 1) // 2 :][:count]
-    return middle[0] + np.mean(middle - middle[0])  # Exact, if they are all alike.
+    return mean(ordered[(len(ordered) - count + 1) // 2 :][:count])
+
+
+def mean(values: np.ndarray) -> float:
+    """A mean that is exact if the values are all alike."""
+    return values[0] + np.mean(values - values[0])
 
 
 def extremes(values: np.ndarray) -> np.ndarray:

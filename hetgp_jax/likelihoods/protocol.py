@@ -14,7 +14,11 @@ class Components(NamedTuple):
 
 
 class Likelihood(Protocol):
-    """A pytree whose leaves are trained, and which describes the noise before it is scaled."""
+    """A pytree whose leaves are trained, and which describes the noise before it is scaled.
+
+    If it also has a method `components_at(x)`, from (N, C) inputs to `Components` of (N, K) fields,
+    that is used in place of `components`, and the noise's shape follows the input.
+    """
 
     def components(self) -> Components:
         """The Gaussians that the noise is a mixture of."""

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from hetgp_jax.gp.gaussians import Marginal
-from hetgp_jax.likelihoods.expectation import expected_log_prob
 from hetgp_jax.pure import model
 from hetgp_jax.pure.model import Params
 
@@ -24,11 +24,11 @@ class Evidence(NamedTuple):
     slopes: Any
 
 
-def of_rows(params: Params, x: jax.Array, residual: jax.Array) -> list[Evidence]:
+def of_rows(params: Params, x: jax.Array, residual: Any) -> list[Evidence]:
     """For the mean's GP and for the noise's, from (N, C) `x` and (N,) `residual`."""
 
     def expected(latent: tuple[Marginal, Marginal]) -> jax.Array:
-        return expected_log_prob(params.likelihood.components(), residual, *latent).sum()
+        return model.expected(model.priors(params, x), residual, latent).sum()
 
     def slopes(place: int) -> jax.Array:
         return jax.grad(lambda x: model.marginals(params, x)[place].mean.sum())(x)
@@ -37,4 +37,4 @@ def of_rows(params: Params, x: jax.Array, residual: jax.Array) -> list[Evidence]
     latent = model.marginals(params, x, strictness=0.0)
     pulls = jax.grad(expected)(latent)
     means = latent[0].mean, latent[1].mean - params.noise_level
-    return [Evidence(means[i], -2 * pulls[i].variance, slopes(i)) for i in range(2)]
+    return [Evidence(means[i], jnp.maximum(-2 * pulls[i].variance, 0), slopes(i)) for i in range(2)]

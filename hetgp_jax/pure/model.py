@@ -13,7 +13,8 @@ from hetgp_jax.gp import sparse
 from hetgp_jax.gp.gaussians import Marginal, Posterior, kl_divergence
 from hetgp_jax.gp.sparse import Covariances, SparseGP
 from hetgp_jax.likelihoods import Components, Likelihood
-from hetgp_jax.likelihoods.expectation import expected_log_prob
+from hetgp_jax.likelihoods.expectation import expected_log_mass, expected_log_prob
+from hetgp_jax.likelihoods.warp import Warp
 
 # Far from the data a linear kernel term would take exp(g) past what floats can hold.
 _MAX_LOG_NOISE, _MAX_LOG_NOISE_VARIANCE = 30, 4
@@ -29,12 +30,14 @@ class Params(NamedTuple):
         noise: The GP of the log noise variance, g, less `noise_level`.
         noise_level: The prior mean of g, which is 0 in the paper.
         likelihood: The shape of the noise.
+        warp: Only while `fit` trains on whole or bounded targets. Residuals are then its `Cells`.
     """
 
     mean: SparseGP
     noise: SparseGP
     noise_level: Any
     likelihood: Likelihood
+    warp: Warp | None = None
 
 
 class Priors(NamedTuple):
@@ -44,20 +47,28 @@ class Priors(NamedTuple):
     noise: Covariances
     noise_level: jax.Array
     components: Components
+    warp: Warp | None
     log_prior: jax.Array
 
 
 def priors(params: Params, x: jax.Array) -> Priors:
     """The kernels at (N, C) `x`, and the rest that both gradients of a training step share."""
     chex.assert_shape(x, (None, params.mean.inducing.shape[1]))
-    parts = params.mean.kernel, params.noise.kernel, params.likelihood
+    parts: Any = params.mean.kernel, params.noise.kernel, params.likelihood, params.warp
     return Priors(
         sparse.covariances(params.mean, x),
         sparse.covariances(params.noise, x),
         params.noise_level,
-        params.likelihood.components(),
+        components(params.likelihood, x),
+        params.warp,
         jnp.asarray(sum(part.log_prior() for part in parts if hasattr(part, "log_prior")), float),
     )
+
+
+def components(likelihood: Likelihood, x: jax.Array) -> Components:
+    """The noise's shape at (N, C) `x`: (N, K), or (K,) if it is the same everywhere."""
+    local = getattr(likelihood, "components_at", None)
+    return likelihood.components() if local is None else local(x)
 
 
 def posteriors(params: Params) -> Posteriors:
@@ -78,15 +89,22 @@ def _marginals(
     return sparse.marginal(priors.mean, posteriors[0], strictness), log_noise
 
 
+def expected(priors: Priors, residual: Any, latent: tuple[Marginal, Marginal]) -> jax.Array:
+    """(N,) each row's expected log likelihood, given q(f) and q(g) there."""
+    if priors.warp is not None:
+        edge, width = priors.warp.residuals(residual)
+        return expected_log_mass(priors.components, edge, width, *latent)
+    chex.assert_shape(residual, priors.mean.prior.shape)
+    return expected_log_prob(priors.components, residual, *latent)
+
+
 def negative_bound(
-    priors: Priors, posteriors: Posteriors, residual: jax.Array, weight: Any, strictness: Any
+    priors: Priors, posteriors: Posteriors, residual: Any, weight: Any, strictness: Any
 ) -> jax.Array:
     """Eq. 5, negated, less the log priors."""
-    chex.assert_shape(residual, priors.mean.prior.shape)
-    chex.assert_shape(jnp.asarray(weight), residual.shape if jnp.ndim(weight) else ())
-    latent = _marginals(priors, posteriors, strictness)
-    expected = jnp.sum(weight * expected_log_prob(priors.components, residual, *latent))
-    return kl_divergence(posteriors[0]) + kl_divergence(posteriors[1]) - expected - priors.log_prior
+    chex.assert_shape(jnp.asarray(weight), priors.mean.prior.shape if jnp.ndim(weight) else ())
+    fit = jnp.sum(weight * expected(priors, residual, _marginals(priors, posteriors, strictness)))
+    return kl_divergence(posteriors[0]) + kl_divergence(posteriors[1]) - fit - priors.log_prior
 
 
 def loss(
@@ -114,30 +132,29 @@ def loss(
 
 def apply(params: Params, x: jax.Array) -> Uncertainty:
     """The predictive distribution of the residual (Eq. 6) at each row of (N, C) `x`."""
-    latent = _latent(params, *marginals(params, x))
+    latent = _latent(params, x, *marginals(params, x))
     shared = sharing.Known(sparse.loadings(params.mean, x) / jnp.sqrt(latent.epistemic)[:, None])
     return Uncertainty(*latent[:3], centre=latent.centre, _latent=latent, _shared=shared)
 
 
-def apply_beyond(params: Params, x: jax.Array, seen: jax.Array) -> Latent:
+def apply_beyond(params: Params, x: jax.Array, seen: jax.Array, loudest: jax.Array) -> Latent:
     """`apply`, where rows outside the (2, C) box `seen` are at least as noisy as its nearest point.
 
     A linear kernel term would carry a falling noise on, and narrow the intervals far from the data.
+    The noise's GP gives at most `loudest`.
     """
     mean, log_noise = marginals(params, x)
     _, nearest = marginals(params, jnp.clip(x, seen[:1], seen[1:]))
-    floored = log_noise._replace(mean=jnp.maximum(log_noise.mean, nearest.mean))
-    return _latent(params, mean, floored)
+    held = jnp.minimum(jnp.maximum(log_noise.mean, nearest.mean), params.noise_level + loudest)
+    return _latent(params, x, mean, log_noise._replace(mean=held))
 
 
-def _latent(params: Params, mean: Marginal, log_noise: Marginal) -> Latent:
+def _latent(params: Params, x: jax.Array, mean: Marginal, log_noise: Marginal) -> Latent:
     log_noise = Marginal(
         jnp.clip(log_noise.mean, -_MAX_LOG_NOISE, _MAX_LOG_NOISE),
         jnp.minimum(log_noise.variance, _MAX_LOG_NOISE_VARIANCE),
     )
-    components = params.likelihood.components()
-    aleatoric = predictive.aleatoric(components, log_noise)
-    shape = Components(
-        *(jnp.broadcast_to(part, (len(aleatoric), len(part))) for part in components)
-    )
+    parts = components(params.likelihood, x)
+    shape = Components(*(jnp.broadcast_to(part, (len(x), part.shape[-1])) for part in parts))
+    aleatoric = predictive.aleatoric(shape, log_noise)
     return Latent(mean.mean, aleatoric, mean.variance, log_noise.variance, shape)

@@ -39,6 +39,8 @@ class Preset:
         max_steps: The most steps between those two, rounded up to a multiple of 20.
         tolerance: Those steps stop once 20 of them, or 60 on minibatches, gain less than this in
             nats a row. With None all `max_steps` are taken.
+        local_noise_shape: Whether a learned shape follows the input, as `LocalMixture`'s does.
+        find_support: Whether to look for bounds and whole numbers if `fit` is given no `support`.
     """
 
     inducing_points: int | None = None
@@ -55,6 +57,8 @@ class Preset:
     wind_down: bool = True
     max_steps: int = 360
     tolerance: float | None = 0.004
+    local_noise_shape: bool = True
+    find_support: bool = True
 
     def __post_init__(self) -> None:
         limits = {
@@ -127,5 +131,7 @@ PRESETS = {
         wind_down=False,
         max_steps=1000,
         tolerance=None,
+        local_noise_shape=False,
+        find_support=False,
     ),
 }

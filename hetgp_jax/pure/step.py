@@ -14,7 +14,8 @@ from tinygp.kernels import Kernel
 from hetgp_jax.gp import sparse
 from hetgp_jax.gp.natural import natural_gradient
 from hetgp_jax.kernels import ColumnKernel, SquaredExponential
-from hetgp_jax.likelihoods import Gaussian, Likelihood, Mixture
+from hetgp_jax.likelihoods import Gaussian, Likelihood, LocalMixture, Mixture
+from hetgp_jax.likelihoods.warp import Warp
 from hetgp_jax.pure import model
 from hetgp_jax.pure.model import Params
 from hetgp_jax.pure.presets import INDUCING_POINTS, Preset
@@ -92,7 +93,7 @@ def init(
         noise_inducing_points: For the log noise; at most N are used.
         kernel: Of the residual mean: any tinygp kernel. By default a `ColumnKernel`.
         noise_kernel: The same, of the log noise.
-        likelihood: By default a `Mixture`.
+        likelihood: By default a `LocalMixture`.
         optimizer: For the kernels, the likelihood and the inducing points. By default Adam.
     """
     chex.assert_rank(x, 2)
@@ -119,16 +120,24 @@ def _first_params(
         sparse.init(kernel, rows[:inducing_points]),
         sparse.init(noise_kernel, rows[:noise_inducing_points]),
         np.array(_FIRST_NOISE_LEVEL),
-        Mixture.create() if likelihood is None else likelihood,
+        LocalMixture.create(rows.shape[1]) if likelihood is None else likelihood,
     )
 
 
-def init_on_host(rows: np.ndarray, preset: Preset) -> State:
+def init_on_host(
+    rows: np.ndarray, preset: Preset, log_relevance: Any = 0.0, warp: Warp | None = None
+) -> State:
     """`init` with the choices of `preset`, for shuffled `rows`, in NumPy: nothing is compiled."""
-    kernel = None if preset.column_kernel else SquaredExponential()
-    likelihood = None if preset.learned_noise_shape else Gaussian()
+    kernel: Kernel = SquaredExponential()
+    if preset.column_kernel:
+        # Columns that start with more weight lengthen all distances, and the reach grows to match.
+        started = ColumnKernel.create(rows * np.exp(log_relevance))
+        kernel = dataclasses.replace(started, log_relevance=started.log_relevance + log_relevance)
+    likelihood: Likelihood | None = Gaussian()
+    if preset.learned_noise_shape:
+        likelihood = None if preset.local_noise_shape else Mixture.create()
     sizes = preset.inducing_points or len(rows), preset.noise_inducing_points
-    params = _first_params(rows, *sizes, kernel, kernel, likelihood)
+    params = _first_params(rows, *sizes, kernel, kernel, likelihood)._replace(warp=warp)
     dtype, optimizer = jax.dtypes.canonicalize_dtype(float), adam(preset.learning_rate)
     params = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), params)
     moments = jax.eval_shape(optimizer.init, _with_posteriors(params, None, None))
@@ -173,7 +182,7 @@ def train_step(
     _, (gradients, _) = _gradients(priors, moved, residual, weight, strictness)
     (gradients,) = pull_back(gradients)
     updates, optimizer_state = state.optimizer.update(gradients, state.optimizer_state, rest)
-    weights = jnp.broadcast_to(weight, residual.shape)
+    weights = jnp.broadcast_to(weight, len(x))
     pace = _pace(state, value / weights.sum(), weights)
     params = _with_posteriors(
         optax.apply_updates(rest, optax.tree.scale(rate * pace, updates)), *moved

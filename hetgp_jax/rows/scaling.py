@@ -7,6 +7,7 @@ import numpy as np
 from hetgp_jax.hiding import summaries
 from hetgp_jax.hiding.stand_ins import SEVERAL
 from hetgp_jax.pure.presets import Preset
+from hetgp_jax.rows.sources import Rows
 
 # Inputs are left nearly as they are up to this many deviations, and grow as a logarithm beyond.
 _KNEE = 3.0
@@ -29,7 +30,7 @@ class Affine(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, robust: bool) -> Self:
         measure = _centre_and_deviation if robust else _least_and_range
-        centre, spread = np.array([measure(column.astype(float)) for column in values.T]).T
+        centre, spread = np.array([measure(_present(column)) for column in values.T]).T
         return cls(centre, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0))
 
     def __call__(self, values: Any) -> Any:
@@ -38,6 +39,10 @@ class Affine(NamedTuple):
     def spread(self) -> np.ndarray:
         """(C,) one over each weight, and 0 for a constant column."""
         return np.divide(1, self.weight, out=np.zeros_like(self.weight), where=self.weight > 0)
+
+
+def _present(column: np.ndarray) -> np.ndarray:
+    return column[~np.isnan(column)].astype(float)
 
 
 def _least_and_range(column: np.ndarray) -> tuple[float, float]:
@@ -76,7 +81,7 @@ class Scaling(NamedTuple):
         prediction: For the black box's outputs, as inputs.
         offset: (D,) the residual that the GPs see as 0.
         unit: (D,) the change of residual that they see as 1.
-        inflation: The factor on both variances.
+        inflation: (D,) the factor on both variances.
         checked: (2, D) the least and greatest prediction that the residuals vouch for.
         seen: The range of the scaled inputs, (2, P), and of the scaled predictions, (2, D).
     """
@@ -90,8 +95,9 @@ class Scaling(NamedTuple):
     seen: Any
 
     @classmethod
-    def of(cls, x: np.ndarray, y: np.ndarray, prediction: np.ndarray, preset: Preset) -> Self:
-        """From (N, C) `x`, and (N, D) `y` and `prediction`."""
+    def of(cls, rows: Rows, weights: np.ndarray, preset: Preset) -> Self:
+        """From `rows` with these (N, D) `weights`."""
+        x, y, prediction = rows
         robust, outputs = preset.robust_scaling, y.shape[1]
         as_input = Affine.of(prediction, robust)
         if not preset.prediction_as_input:
@@ -102,7 +108,7 @@ class Scaling(NamedTuple):
             prediction=as_input,
             offset=residual.centre if robust else np.zeros(outputs),
             unit=_unit(residual, y, prediction),
-            inflation=np.array(1 + preset.widening / len(x)),
+            inflation=1 + preset.widening / weights.sum(0),
             checked=np.outer(_EVERYWHERE, np.ones(outputs)),
             seen=None,
         )
@@ -129,22 +135,18 @@ class Scaling(NamedTuple):
         scaled = (y - prediction - self.offset) / self.unit
         return np.clip(scaled, -_WILDEST_RESIDUAL, _WILDEST_RESIDUAL).astype(np.float32)
 
-    def unchecked_variance(self, prediction: Any, xp: Any = np) -> Any:
-        """Epistemic variance for a prediction far outside all that were checked against targets.
-
-        Such a prediction may be right, or may belong back among the others. The GPs cannot express
-        that, since they see it on a logarithmic scale.
-        """
-        beyond = xp.maximum(self.checked[:1] - prediction, prediction - self.checked[1:])
-        return (xp.maximum(beyond, 0) / 2) ** 2  # Two deviations reach back to those.
+    def nearest_checked(self, prediction: Any, xp: Any = np) -> Any:
+        """The (N, D) `prediction`, clipped to the range that was checked against targets."""
+        return xp.clip(prediction, self.checked[:1], self.checked[1:])
 
 
 def _unit(residual: Affine, y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
     """(D,) the scale of the residuals, unless their variance would be past what floats can hold."""
     # Residuals that are nearly all alike have no scale of their own. They get the power of two
     # nearest to the few that differ, or to the targets' rounding.
-    rounding = _ROUNDING * np.where(y.any(0), np.abs(y).max(0), 1)
-    rough = np.maximum([_deviation(column) for column in (y - prediction).T], rounding)
+    largest = np.nanmax(np.abs(y), axis=0)
+    rounding = _ROUNDING * np.where(largest > 0, largest, 1)
+    rough = np.maximum([_deviation(_present(column)) for column in (y - prediction).T], rounding)
     unit = np.where(residual.weight > 0, residual.spread(), 2 ** np.round(np.log2(rough)))
     if (extreme := (unit < 1 / _LARGEST_UNIT) | (unit > _LARGEST_UNIT)).any():
         raise ValueError(

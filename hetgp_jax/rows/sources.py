@@ -1,12 +1,15 @@
 """Checks of the rows that users pass, as arrays or as batches."""
 
 import itertools
+import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from uq_jax import checks
+from hetgp_jax.supports import support
+from hetgp_jax.supports.support import Support
+from uq_jax import checks, conformal
 from uq_jax.rows import alignment, batches
 from uq_jax.rows.loaders import Form, Reader
 
@@ -14,6 +17,7 @@ MAX_COLUMNS = 4096
 MAX_OUTPUTS = 256
 _CHUNK_VALUES = 2**19  # Four megabytes in float64.
 _FORM = Form(("x", "y", "prediction"))
+_TRAINING_FORM = _FORM._replace(optional=("weights", "groups"))
 
 
 class Rows(NamedTuple):
@@ -22,6 +26,16 @@ class Rows(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     prediction: np.ndarray
+
+
+class Weighted(NamedTuple):
+    """Rows to fit on. In them `y` may be NaN, and (N, 1) `group` is a number for each label."""
+
+    x: np.ndarray
+    y: np.ndarray
+    prediction: np.ndarray
+    weight: np.ndarray
+    group: np.ndarray
 
 
 class Layout(NamedTuple):
@@ -69,16 +83,16 @@ class Source:
             self.layout = layout
         self.reader = Reader("x", (x, y, prediction), _FORM, self._checked)
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[Any]:
         pieces = iter(self.reader)
         first = next(pieces)
-        size = _CHUNK_VALUES // (first.x.shape[1] + 2 * first.y.shape[1])
+        size = _CHUNK_VALUES // sum(array.shape[1] for array in first)
         for rows in batches.rechunked(itertools.chain([first], pieces), size):
-            yield Rows(*(array.astype(float) for array in rows))
+            yield rows._make(array.astype(float) for array in rows)
 
-    def _checked(self, batch: tuple[Any, ...], offset: int) -> Rows:
+    def _checked(self, batch: tuple[Any, ...], offset: int) -> Any:
         x, given, prediction = batch
-        y = checks.numeric("y", given, offset=offset)
+        y = self._targets(given, offset)
         if not hasattr(self, "layout"):
             _width("y", y, MAX_OUTPUTS)
             columns = _width("x", checks.array("x", x), MAX_COLUMNS)
@@ -90,6 +104,66 @@ class Source:
         x, prediction = self.layout.checked(x, prediction, offset)
         y = checks.like("y", y, (len(x), *self.layout.output_shape))
         return Rows(x, y.reshape(prediction.shape), prediction)
+
+    def _targets(self, y: Any, offset: int) -> np.ndarray:
+        return checks.numeric("y", y, offset=offset)
+
+
+class TrainingSource(Source):
+    """The rows of `fit`, as `Weighted`. Those of weight 0 are left out.
+
+    Attributes:
+        supports: For each output the one that `fit` was given, or None.
+    """
+
+    supports: tuple[Support | None, ...]
+
+    def __init__(
+        self, arrays: tuple[Any, ...], given_support: Any, layout: Layout | None = None
+    ) -> None:
+        if layout is not None:
+            self.layout = layout
+        self._given_support = given_support
+        self.reader = Reader("x", arrays, _TRAINING_FORM, self._checked)
+
+    def __iter__(self) -> Iterator[Weighted]:
+        chunks = (batches.take(rows, rows.weight[:, 0] > 0) for rows in super().__iter__())
+        counted = (rows for rows in chunks if len(rows.x))
+        if (first := next(counted, None)) is None:
+            raise ValueError("All weights are zero. Give the rows that are to count more.")
+        return itertools.chain([first], counted)
+
+    def _checked(self, batch: tuple[Any, ...], offset: int) -> Weighted:
+        *arrays, weights, groups = batch
+        x, y, prediction = super()._checked(tuple(arrays), offset)
+        weight, group = checked_weights(weights, len(x), offset), np.zeros(len(x))
+        if groups is not None:  # A hash is the same in every batch and process.
+            labels = conformal.labels("groups", groups, len(x))
+            group = np.array([zlib.crc32(label.encode()) for label in labels], float)
+        self.supports = support.for_outputs(self._given_support, y.shape[1])
+        support.check(self.supports, np.where(weight[:, None] > 0, y, np.nan), offset)
+        return Weighted(x, y, prediction, weight[:, None], group[:, None])
+
+    def _targets(self, y: Any, offset: int) -> np.ndarray:
+        """Of several outputs, some may be empty."""
+        y = checks.array("y", y)
+        empty = np.isnan(y).reshape(len(y), -1)
+        partly = empty & ~empty.all(1, keepdims=True)
+        checks.numeric("y", np.where(partly.reshape(y.shape), 0, y), offset=offset)
+        return y
+
+
+def checked_weights(weights: Any, rows: int, offset: int = 0, name: str = "weights") -> np.ndarray:
+    """(rows,) numbers of at least 0; or ones, for None."""
+    if weights is None:
+        return np.ones(rows)
+    weights = checks.like(name, checks.numeric(name, weights, offset=offset), (rows,))
+    if (weights < 0).any():
+        row = checks.first_row(weights < 0)
+        raise ValueError(
+            f"{name} has {weights[row]:g} in row {row + offset}. None may be negative."
+        )
+    return weights
 
 
 def validation_source(validation: Any, layout: Layout) -> Source:

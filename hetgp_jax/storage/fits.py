@@ -8,11 +8,13 @@ from hetgp_jax.answers.fading import Fading
 from hetgp_jax.gp.gaussians import Posterior
 from hetgp_jax.gp.sparse import SparseGP
 from hetgp_jax.kernels import ColumnKernel, SquaredExponential
-from hetgp_jax.likelihoods import Gaussian, Mixture
+from hetgp_jax.likelihoods import Gaussian, LocalMixture, Mixture
 from hetgp_jax.pure.model import Params
 from hetgp_jax.pure.presets import Preset
 from hetgp_jax.rows.scaling import Affine, Scaling
 from hetgp_jax.storage import trackers
+from hetgp_jax.supports.link import Link
+from hetgp_jax.supports.support import Support
 from hetgp_jax.tracking.tracker import Tracker
 from uq_jax.conformal import Scores
 from uq_jax.storage.formats import Contents, Format, by_name, from_names
@@ -22,6 +24,7 @@ _PRESET = (
     *("inducing_points", "noise_inducing_points", "column_kernel", "learned_noise_shape"),
     *("prediction_as_input", "robust_scaling", "widening", "batch_size", "step_size"),
     *("learning_rate", "warm_up", "wind_down", "max_steps", "tolerance"),
+    *("local_noise_shape", "find_support"),
 )
 _SCALING = Scaling(
     x=Affine(centre="scaling/x/centre", weight="scaling/x/weight"),
@@ -33,17 +36,42 @@ _SCALING = Scaling(
     seen=("scaling/seen/0", "scaling/seen/1"),
 )
 _FADING = Fading(
-    rates="fading/rates", line="fading/line", agreeing="fading/agreeing", variance="fading/variance"
+    rates="fading/rates",
+    line="fading/line",
+    agreeing="fading/agreeing",
+    variance="fading/variance",
+    loudest="fading/loudest",
+)
+_LINK = Link(
+    knots="link/knots",
+    heights="link/heights",
+    slopes="link/slopes",
+    low="link/low",
+    high="link/high",
+    half="link/half",
+    trusted="link/trusted",
+    cushion="link/cushion",
+    middle="link/middle",
+    leaning="link/leaning",
 )
 
 
 def _to_version_2(contents: Contents) -> Contents:
-    """Where the data of version 1 end is not known, so its correction never fades."""
+    """Where the data of version 1 end is not known, so its correction never fades.
+
+    It had no supports, one shape of noise, and one inflation for all outputs.
+    """
     arrays, settings = contents
     outputs, _, columns = arrays["params/mean/inducing"].shape
     shapes = {"rates": [columns], "line": [columns], "agreeing": [2], "variance": []}
     added = {f"fading/{name}": np.zeros([outputs, *shapes[name]], np.float32) for name in shapes}
-    return Contents(arrays | added, {"output_names": ()} | settings)
+    added["fading/loudest"] = np.full(outputs, np.inf, np.float32)
+    added["scaling/inflation"] = np.full(outputs, arrays["scaling/inflation"])
+    changed = {
+        "preset": settings["preset"] | {"local_noise_shape": False, "find_support": False},
+        "supports": [{"low": None, "high": None, "whole": False}] * outputs,
+    }
+    return Contents(arrays | added, {"output_names": ()} | settings | changed)
 
 
 FORMAT = Format("hetgp", upgrades=(_to_version_2,))
@@ -55,6 +83,7 @@ class Record(NamedTuple):
     params: Params
     fading: Fading
     scaling: Scaling
+    link: Link | None
     correction_share: Any
     scores: Scores | None
     tracker: Tracker | None
@@ -62,6 +91,7 @@ class Record(NamedTuple):
     output_shape: tuple[int, ...]
     column_names: tuple[str, ...]
     output_names: tuple[str, ...]
+    supports: tuple[Support, ...]
 
 
 def contents(record: Record) -> Contents:
@@ -71,6 +101,7 @@ def contents(record: Record) -> Contents:
         **by_name(_params(record.preset), record.params),
         **by_name(_FADING, record.fading),
         **by_name(_SCALING, record.scaling),
+        **by_name(record.link and _LINK, record.link),
         "correction_share": record.correction_share,
         **by_name(_scores(strata), record.scores),
         **by_name(record.tracker and trackers.NAMES, record.tracker),
@@ -80,6 +111,7 @@ def contents(record: Record) -> Contents:
         "output_shape": record.output_shape,
         "column_names": record.column_names,
         "output_names": record.output_names,
+        "supports": [{"low": s.low, "high": s.high, "whole": s.whole} for s in record.supports],
         "strata": strata,
     }
     return Contents(arrays, settings)
@@ -93,6 +125,7 @@ def record(contents: Contents) -> Record:
         params=from_names(_params(preset), arrays),
         fading=from_names(_FADING, arrays),
         scaling=from_names(_SCALING, arrays),
+        link=from_names(_LINK, arrays) if _LINK.knots in arrays else None,
         correction_share=arrays["correction_share"],
         scores=from_names(_scores(settings["strata"]), arrays),
         tracker=from_names(trackers.NAMES, arrays)
@@ -102,11 +135,14 @@ def record(contents: Contents) -> Record:
         output_shape=tuple(settings["output_shape"]),
         column_names=tuple(settings["column_names"]),
         output_names=tuple(settings["output_names"]),
+        supports=tuple(Support(s["low"], s["high"], s["whole"]) for s in settings["supports"]),
     )
 
 
 def _params(preset: Preset) -> Params:
     mixture = _named(Mixture, "params/likelihood", "tail", "skew", "logits", "shifts")
+    if preset.local_noise_shape:
+        mixture = LocalMixture(overall=mixture, slopes="params/likelihood/slopes")
     return Params(
         mean=_gp("params/mean", preset),
         noise=_gp("params/noise", preset),

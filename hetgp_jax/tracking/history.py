@@ -7,7 +7,8 @@ import numpy as np
 
 from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.rows.scaling import Scaling
-from hetgp_jax.rows.sources import Layout, Rows, Source
+from hetgp_jax.rows.sources import Layout, Rows, Source, TrainingSource
+from hetgp_jax.supports.support import Support
 from hetgp_jax.tracking.timeline import Timeline
 from hetgp_jax.tracking.tracker import Tracker
 from uq_jax.hardware.devices import Devices
@@ -33,11 +34,11 @@ class History(NamedTuple):
         source.reader.check_aligned(time=time)
         return cls(rows, timeline, source.layout)
 
-    def earlier(self) -> Source:
+    def earlier(self) -> TrainingSource:
         """The rows that are not held back."""
         order, _, held_back = self.timeline
         x, y, prediction = batches.take(self.rows, order[:held_back])
-        return Source(x, y, prediction, self.layout)
+        return TrainingSource((x, y, prediction, None, None), Support(), self.layout)
 
     def held_back_hashes(self) -> np.ndarray:
         order, _, held_back = self.timeline

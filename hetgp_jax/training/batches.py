@@ -21,7 +21,7 @@ class Batch(NamedTuple):
 
 
 def batcher(
-    rows_at: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    rows_at: Callable[[np.ndarray], tuple[np.ndarray, Any, np.ndarray]],
     rows: int,
     batch_size: int,
     seed: int,
@@ -30,16 +30,17 @@ def batcher(
     """From a step's number to its batch, divided among the devices.
 
     Args:
-        rows_at: From row numbers to those rows' inputs and residuals.
+        rows_at: From row numbers to those rows' inputs, residuals and weights.
         rows: How many there are. Up to `batch_size`, every step gets them all.
     """
     size = min(batch_size, max(_LEAST_SIZE, bucket(rows)))
     share = devices.share(size)
     own = devices.process * share + np.arange(share)  # This process's places in a batch.
     if rows <= batch_size:
-        whole = devices.shard(Batch(*rows_at(own % rows), np.float32(own < rows)))
+        x, residual, weight = rows_at(own % rows)
+        whole = devices.shard(Batch(x, residual, weight * (own < rows)))
         return lambda step: whole
-    weight = devices.shard(np.float32((own < size) * rows / size))
+    standing_for = np.float32((own < size) * rows / size)
 
     @functools.lru_cache(2)
     def order(epoch: int) -> np.ndarray:
@@ -51,8 +52,8 @@ def batcher(
         index = order(epoch)[first : first + size]
         if len(index) < size:
             index = np.concatenate([index, order(epoch + 1)[: size - len(index)]])
-        chosen = rows_at(index[own % size])
-        x, residual = chosen if devices.mesh is None else devices.shard(chosen)
-        return Batch(x, residual, weight)
+        x, residual, weight = rows_at(index[own % size])
+        chosen = Batch(x, residual, weight * standing_for)
+        return chosen if devices.mesh is None else devices.shard(chosen)
 
     return batch

@@ -16,11 +16,14 @@ from hetgp_jax.answers.fading import Fading
 from hetgp_jax.hiding.closeness import Closeness
 from hetgp_jax.pure.model import Params
 from hetgp_jax.pure.step import Info, State, init_on_host, train_step
+from hetgp_jax.rows import scaled, screening
 from hetgp_jax.rows.sampling import Sample
-from hetgp_jax.rows.scaled import Scaled
+from hetgp_jax.rows.scaled import Output
 from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.rows.sources import Source
 from hetgp_jax.settings import Settings
+from hetgp_jax.supports.link import Link
+from hetgp_jax.supports.support import Support
 from hetgp_jax.training import finishing
 from hetgp_jax.training.batches import Batch, batcher
 from hetgp_jax.training.plan import ROUND, Plan, Step
@@ -50,10 +53,15 @@ class Progress(NamedTuple):
 
 
 class Model(NamedTuple):
-    """What training gives. Every array has a first axis over the outputs."""
+    """What training gives. Every array has a first axis over the outputs.
+
+    `link` is None if all of them can be any number.
+    """
 
     params: Params
     fading: Fading
+    scaling: Scaling
+    link: Link | None
 
 
 class Training:
@@ -65,24 +73,27 @@ class Training:
 
     def __init__(self, sample: Sample, settings: Settings, source: Source) -> None:
         preset, rows = settings.preset, len(sample.rows.x)
-        call = sample.total, rows, settings.seed, repr((preset, sample.layout))
+        call = sample.total, rows, settings.seed, repr((preset, sample.layout, sample.supports))
         saved = settings.checkpoint.open(call, sample.digest, [source.reader])
-        self.settings, self.plan = settings, Plan.of(preset, rows)
-        self.scaling = Scaling.of(*sample.rows, preset)
+        self.settings, self.linked = settings, set(sample.supports) != {Support()}
+        self.scaling = Scaling.of(sample.rows, sample.weights, preset)
         if saved:  # A loader that shuffles may have given another sample this time.
             self.scaling = folders.fill(self.scaling, saved, "scaling")
-        self.scaled = Scaled.of(sample.rows, self.scaling, settings.seed)
-        self.runs = [
-            Progress(init_on_host(points, preset), 0, 0, 0, np.full(len(self.plan.rounds), np.inf))
-            for points in self.scaled.inducing_points(preset)
-        ]
+        self.outputs = scaled.outputs(sample, self.scaling, settings.seed)
+        starts = scaled.inducing_points(self.outputs, preset)
+        self.runs = [self._start(*pair) for pair in zip(self.outputs, starts, strict=True)]
         if saved:
             self.runs = folders.fill(self.runs, saved, "runs")
+            cuttings = folders.fill([each.cutting for each in self.outputs], saved, "cuttings")
+            self.outputs = [
+                o._replace(cutting=c) for o, c in zip(self.outputs, cuttings, strict=True)
+            ]
 
     def as_it_stands(self) -> Model:
-        """The model before `run`, which has the shapes of the one after it."""
-        params = _stacked([run.state.params for run in self.runs])
-        return Model(params, Fading.never(len(self.runs), params.mean.inducing.shape[-1]))
+        """The model before `run`, whose GPs have the shapes of those after it."""
+        params = _stacked([run.state.params._replace(warp=None) for run in self.runs])
+        fading = Fading.never(len(self.runs), params.mean.inducing.shape[-1])
+        return Model(params, fading, self.scaling, None)
 
     def run(self) -> Model:
         """Take every round that is left, and finish."""
@@ -97,25 +108,41 @@ class Training:
                 for progress in self._rounds(output):
                     self.runs[output] = progress
                     if checkpoint.due(steps, steps + ROUND):
-                        checkpoint.save({"scaling": self.scaling, "runs": self.runs})
+                        checkpoint.save(self._kept())
                     steps += ROUND
                     bar.update(ROUND)
             checkpoint.finish()
             return self.settings.devices.first(self._finished())
 
+    def _start(self, output: Output, points: np.ndarray) -> Progress:
+        preset, first = self.settings.preset, slice(screening.ROWS)
+        relevance = screening.log_relevance(
+            output.inputs_at(first), output.residual[output.order[first]]
+        )
+        state = init_on_host(points, preset, relevance, output.cutting.first)
+        rounds = len(Plan.of(preset, len(output.order)).rounds)
+        return Progress(state, 0, 0, 0, np.full(rounds, np.inf))
+
+    def _kept(self) -> dict[str, Any]:
+        cuttings = [output.cutting for output in self.outputs]
+        return {"scaling": self.scaling, "cuttings": cuttings, "runs": self.runs}
+
     def _finished(self) -> Model:
-        closeness = Closeness(self.scaled.x, self.scaled.orders[0])
-        each = []
-        for output, run in enumerate(self.runs):
+        closeness, each = Closeness(self.outputs[0].x, self.outputs[0].order), []
+        for output, run in zip(self.outputs, self.runs, strict=True):
             rng = np.random.default_rng(self.settings.seed)
-            each.append(finishing.finished(run.state.params, self.scaled, output, closeness, rng))
-        return Model(*_stacked(each))
+            each.append(finishing.finished(run.state.params, output, closeness, rng))
+        params, fading, link, offset = _stacked(each)
+        scaling = self.scaling._replace(offset=offset)
+        return Model(params, fading, scaling, link if self.linked else None)
 
     def _rounds(self, output: int) -> Iterator[Progress]:
         """One output's progress after each round that it has left."""
-        settings, plan, rows = self.settings, self.plan, len(self.scaled.x)
-        rows_at, devices = functools.partial(self.scaled.rows_at, output), settings.devices
-        batch_at = batcher(rows_at, rows, settings.preset.batch_size, settings.seed, devices)
+        settings, own, devices = self.settings, self.outputs[output], self.settings.devices
+        plan, rows = Plan.of(settings.preset, len(own.order)), own.weight.sum()
+        batch_at = batcher(
+            own.rows_at, len(own.order), settings.preset.batch_size, settings.seed, devices
+        )
         run = self.runs[output]
         sound, losses = run.state, run.losses.copy()
         position, steps, back_offs = int(run.position), int(run.steps), int(run.back_offs)

@@ -76,7 +76,12 @@ def given(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*saw rarely or never")
-@parametrize_with_checks([ResidualGPRegressor(Ridge(), cv=2, preset=TINY)])
+@parametrize_with_checks(
+    [ResidualGPRegressor(Ridge(), cv=2, preset=TINY)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "Weights are relative, and not repeats."
+    },
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -269,3 +274,23 @@ def test_a_pickle_holds_no_rare_text(draw):
     frame = pd.DataFrame({"mail": mails, "town": ["Ely"] * 97 + ["Looe"] * 4, "pay": 1e4 + x[:, 0]})
     stored = pickle.dumps(ResidualGPRegressor(DummyRegressor(), preset=TINY).fit(frame, y))
     assert b"ely" in stored and not any(text in stored.lower() for text in (b"person", b"looe"))
+
+
+def test_quantiles_keep_to_the_support(draw):
+    x, y, _ = draw(100)
+    model = ResidualGPRegressor(Ridge(), preset=TINY, support=(0, 2)).fit(x, y.clip(0, 2))
+    quantiles = model.predict_quantile(x, [0.05, 0.95])
+    np.testing.assert_allclose(quantiles, model.predict_interval(x, 0.9), atol=1e-6)
+    assert (quantiles.min(), quantiles.max()) == (0, 2) == model.support_.ends
+    with pytest.raises(ValueError, match="its support is numbers from 0 to 2"):
+        model.fit(x, y)
+
+
+def test_weights_reach_the_gp_and_a_pipeline_s_last_step(draw):
+    x, y, _ = draw(100)
+    weights, spoiled = np.arange(100) % 2, y + 1000 * (np.arange(100) % 2 == 0)
+    model = ResidualGPRegressor(make_pipeline(StandardScaler(), Ridge()), preset=TINY)
+    low, high = model.fit(x, spoiled, sample_weight=weights).predict_interval(x)
+    assert np.abs([low, high]).max() < 20
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        model.set_params(estimator=KNeighborsRegressor()).fit(x, y, sample_weight=weights)

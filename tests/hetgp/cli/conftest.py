@@ -132,8 +132,8 @@ def fit_quickly(tmp_path, home, monkeypatch):
 
     def fit(table, *options):
         with monkeypatch.context() as patch:
-            patch.setattr(table_model, "train", lambda *_: gp)
-            patch.setattr("hetgp_jax.cli.fitting._check", lambda *_: None)
+            patch.setattr(table_model, "train", lambda *_, **__: gp)
+            patch.setattr("hetgp_jax.cli.fitting._check", lambda *_, **__: None)
             run("fit", table, *OUTCOMES, "--out", tmp_path / "quick", *options)
         return tmp_path / "quick"
 
@@ -147,7 +147,7 @@ def given(monkeypatch, capsys):
     def predict(model, table, *options):
         calls = []
 
-        def results(_, frame, prediction, level):
+        def results(_, frame, prediction, level, quantiles):
             calls.append((frame, level))
             return np.zeros((len(frame), len(RESULTS)))
 

@@ -5,13 +5,18 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 from matplotlib import image
 from sales_table import (
     CLEAN,
+    OUTCOMES,
     SMALL,
+    run,
     sales,
     saved,
 )
+
+import hetgp_jax as hetgp
 
 
 def test_fit_prints_columns_and_held_out_scores_and_draws(home):
@@ -88,3 +93,38 @@ def test_the_model_keeps_no_rare_text_and_no_rows_own_number(file, fit_quickly):
     assert town["levels"] == ["ely", "rye"]
     assert area["fill"] not in set(pd.to_numeric(table["area"]))
     assert pd.Timestamp(sold["fill"], unit="D") not in set(pd.to_datetime(table["sold"]))
+
+
+COUNTS = "price,guess,size\n" + "".join(f"{row % 7},{row % 5}.5,{row}\n" for row in range(40))
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ([], hetgp.Support(0, None, whole=True)),
+        (["none"], hetgp.Support()),
+        (["-1", "none"], hetgp.Support(-1)),
+        (["0", "6"], hetgp.Support(0, 6)),
+    ],
+)
+def test_the_support_is_found_and_told_of_or_else_given(file, monkeypatch, capsys, words, expected):
+    def stop(*_, support, **__):
+        raise StopIteration(support)
+
+    monkeypatch.setattr("hetgp_jax.fitting.fit", stop)
+    table, options = file(COUNTS), ["--support", *words] if words else []
+    with pytest.raises(StopIteration) as stopped:
+        run("fit", table, *OUTCOMES, "--out", table.with_name("model"), *options)
+    assert stopped.value.value == expected
+    assert ("taken for whole numbers from 0 up" in capsys.readouterr().out) == (not words)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["0", "5"], "'price' has 6"), (["5", "0"], "lower first"), (["x"], "not x")],
+)
+def test_a_wrong_support_is_refused(file, capsys, words, message):
+    table = file(COUNTS)
+    with pytest.raises(SystemExit):
+        run("fit", table, *OUTCOMES, "--out", table.with_name("model"), "--support", *words)
+    assert message in capsys.readouterr().err

@@ -145,3 +145,11 @@ def test_long_codes_that_differ_in_the_last_digit_are_levels(digits, file, fit_q
 def test_a_table_with_no_prediction_at_all_gets_empty_results(file, predict):
     out, err = predict(file(saved(guess="")))
     assert as_table(out)[RESULTS].eq("").all(axis=None) and "40 of 40 rows" in err
+
+
+def test_quantiles_follow_the_other_results(predict, file):
+    out = as_table(predict(file(saved(sales(20, 2))), "--quantiles", "0.025", "0.5").out)
+    assert list(out)[-7:] == [*RESULTS, "q0.025", "q0.5"]
+    low, high, first, median = out[["low", "high", "q0.025", "q0.5"]].astype(float).T.to_numpy()
+    np.testing.assert_allclose(first, low, rtol=1e-5)
+    assert np.all((low < median) & (median < high))

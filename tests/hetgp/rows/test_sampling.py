@@ -7,7 +7,7 @@ from scipy import stats
 
 import hetgp_jax as hetgp
 from hetgp_jax.rows import sampling
-from hetgp_jax.rows.sources import Source
+from hetgp_jax.rows.sources import TrainingSource
 from hetgp_jax.settings import Settings
 from uq_jax.hardware.devices import Devices
 
@@ -21,7 +21,7 @@ def test_a_long_stream_is_sampled_uniformly_in_bounded_memory():
 
     settings = Settings(hetgp.Preset(), 0, 2**30, Devices(), checkpoint=None, progress=False)
     tracemalloc.start()
-    sample = sampling.draw(Source(Stream(), None, None), settings)
+    sample = sampling.draw(TrainingSource((Stream(), None, None, None, None), None), settings)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     places = sample.rows.x[:, 0]

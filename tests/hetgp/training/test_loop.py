@@ -45,7 +45,7 @@ def test_a_round_that_diverges_is_retried_with_shorter_steps(draw, steps):
 
 @pytest.mark.parametrize("rows", [100, 2500])
 def test_fit_s_batches_weigh_every_row_alike(rows):
-    batch = batcher(lambda index: (index, index), rows, 1024, 0, Devices())
+    batch = batcher(lambda index: (index, index, np.ones(len(index))), rows, 1024, 0, Devices())
     seen = np.zeros(rows)
     for step in range(200):
         _, taken, weight = jax.device_get(batch(step))

@@ -1,0 +1,138 @@
+"""The mass, density and moments of targets that come from a `Latent` through a `Link`."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.stats import norm
+
+from hetgp_jax.answers import predictive
+from hetgp_jax.answers.latent import Latent, namespace
+from hetgp_jax.gp import tails
+from hetgp_jax.likelihoods import Components
+from hetgp_jax.supports.link import Link
+from uq_jax.rows import batches
+
+_ENDLESS = 1e6  # Deviations, for the width of a cell that has only one end.
+_LEAST_TAIL = 1e-6  # That float32 can find a quantile for.
+_CHUNK_TARGETS = 2**14  # Each takes a few numbers for every knot, on the host.
+# Moments average over g by Gauss-Hermite with three nodes.
+_NODES, _WEIGHTS = np.array([[-(3**0.5), 0, 3**0.5], [1 / 6, 2 / 3, 1 / 6]], np.float32)
+_LEAST_VARIANCE = 1e-9  # Of the latent one's, for a target that is all but sure to be on a bound.
+
+
+def log_prob(latent: Latent, link: Link, y: Any) -> Any:
+    """The log mass of each target that has some, and else its log density."""
+    xp = namespace(latent, link, y)
+    low, high = link.cell(y, xp)
+    edge = xp.where(xp.isinf(low), high, low)
+    endless = xp.isinf(high - low)
+    width = xp.where(endless, _ENDLESS, xp.where(endless, 0, high - low) / latent.deviation)
+    signed = xp.where(xp.isinf(low), -width, xp.where(width > 0, width, 1))
+    mass = latent.each(predictive.log_mass, (latent.standard(edge), signed))
+    density = latent.log_prob(edge) + xp.log(link.slope(y, xp))
+    return xp.where(link.allows(y, xp), xp.where(width > 0, mass, density), -np.inf)
+
+
+def imputed(latent: Latent, link: Link, y: np.ndarray) -> np.ndarray:
+    """For each target, a latent value that gives it, drawn as `latent` expects; or else infinity.
+
+    Unlike the targets these do not tie, and they have the latent's distribution if that is right.
+    """
+    low, high = link.cell(y, np)
+    below = np.random.default_rng(0).uniform(latent.tail(low, -1), latent.tail(high, -1))
+    tail = np.maximum(np.minimum(below, 1 - below), _LEAST_TAIL)
+    drawn = np.clip(latent.quantile(tail, np.where(below > 0.5, 1, -1)), low, high)
+    return np.where(link.allows(y, np), drawn, np.inf)
+
+
+class Moments(NamedTuple):
+    """Of the targets. `epistemic` is the variance that the GP's doubt gives their mean."""
+
+    centre: Any
+    aleatoric: Any
+    epistemic: Any
+
+
+def moments(latent: Latent, link: Link) -> Moments:
+    if namespace(latent, link) is jnp:
+        return _moments(latent, link, jnp)
+    size = max(_CHUNK_TARGETS // latent.centre[0].size, 1)
+    chunks = (slice(start, start + size) for start in range(0, len(latent.centre), size))
+    return batches.join(
+        _moments(batches.take(latent, at), batches.take(link, at), np) for at in chunks
+    )
+
+
+class _Pieces(NamedTuple):
+    """The target as straight pieces in the latent value, both in the latent's deviations.
+
+    Attributes:
+        ends: (J,) where the pieces meet.
+        intercept, slope: (J + 1,) of each piece.
+        rounding: (J + 1,) the variance that rounding adds on it.
+    """
+
+    ends: Any
+    intercept: Any
+    slope: Any
+    rounding: Any
+
+
+def _moments(latent: Latent, link: Link, xp: Any) -> Moments:
+    typical, deviation = link.target(latent.centre, xp), latent.deviation
+    centre, unit = latent.centre[..., None], deviation[..., None]
+    knots, heights = (xp.concatenate([a[..., :1], a], axis=-1) for a in (link.knots, link.heights))
+    low, high, half = (each[..., None] for each in (link.low, link.high, link.half))
+
+    # A piece is flat beyond a bound, and where it holds only one whole number.
+    is_first, is_last = np.eye(knots.shape[-1], dtype=bool)[[0, -1]].reshape(
+        2, *[1] * typical.ndim, -1
+    )
+    is_single = (half > 0) & (xp.diff(knots, axis=-1, append=knots[..., -1:]) == 1)
+    on_low, on_high = is_first & xp.isfinite(low), is_last & xp.isfinite(high)
+    flat = is_single | on_low | on_high
+    level = xp.where(on_low, knots - half, knots + half)
+    sloping = knots + (centre - heights) / link.slopes
+    pieces = _Pieces(
+        ends=(link.heights - centre) / unit,
+        intercept=(xp.where(flat, level, sloping) - typical[..., None]) / unit,
+        slope=xp.where(flat, 0, 1 / link.slopes),
+        rounding=xp.where(flat, 0, (2 * half / unit) ** 2 / 12),
+    )
+    mean, variance, response = latent.each(_of_pieces, pieces)
+    mean = xp.clip(typical + deviation * mean, link.low, link.high)
+    epistemic = response**2 * latent.epistemic
+    least = _LEAST_VARIANCE * deviation**2
+    return Moments(mean, xp.maximum(deviation**2 * variance - epistemic, least), epistemic)
+
+
+def _of_pieces(
+    components: Components, spread: predictive.Spread, pieces: _Pieces
+) -> tuple[jax.Array, ...]:
+    """One target's mean and variance, and its mean's derivative in the latent mean."""
+    location, deviation = (
+        a.reshape(-1, 1) for a in predictive.given_noise(components, spread, _NODES)
+    )
+    weight = jnp.outer(jnp.exp(components.log_weight), jnp.asarray(_WEIGHTS)).reshape(-1, 1)
+    ends, total = pieces.ends[None], functools.partial(jnp.sum, axis=0)
+    # The integrals of 1, z and z^2 past each end, over all the Gaussians.
+    score = (location - ends) / deviation
+    beyond, height = weight * tails.below(score), weight * norm.pdf(score)
+    square = location**2 + deviation**2
+    past = (
+        total(beyond),
+        total(location * beyond + deviation * height),
+        total(square * beyond + deviation * (location + ends) * height),
+    )
+    whole = jnp.ones(()), jnp.sum(weight * location), jnp.sum(weight * square)
+    mass, first, second = (
+        -jnp.diff(each, prepend=start, append=0) for each, start in zip(past, whole, strict=True)
+    )
+    _, a, b, rounding = pieces
+    mean = jnp.sum(a * mass + b * first)
+    variance = jnp.sum((a**2 + rounding) * mass + 2 * a * b * first + b**2 * second) - mean**2
+    jumps = jnp.diff(a) + jnp.diff(b) * pieces.ends
+    return mean, variance, jnp.sum(b * mass) + jnp.sum(jumps * total(height / deviation))
