@@ -9,6 +9,7 @@ nav:
   - Large data and devices: scale.md
   - CUPID:
       - Guide: cupid.md
+      - Kinds of classifier: classifiers.md
       - Splitting a model: splitting.md
       - PyTorch models: pytorch.md
       - Serving: serving.md

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax.answers import calibration, measuring, report, uncertainty
+from cupid_jax.answers import calibration, deferring, measuring, report, uncertainty
 from cupid_jax.answers.calibration import Calibration
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.uncertainty import Uncertainty
@@ -18,16 +18,17 @@ from cupid_jax.plugins import adapter
 from cupid_jax.pure.model import Params
 from cupid_jax.rows import activations
 from cupid_jax.rows.checks import (
+    Shapes,
     check_mask,
-    check_output,
     check_parts,
+    check_prediction,
     check_structure,
     check_x,
     shapes_of,
 )
 from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Split
-from cupid_jax.splitting.parts import check_precision
+from cupid_jax.splitting.parts import check_precision, is_black_box, with_answers
 from cupid_jax.storage import exports, fits
 from cupid_jax.storage.record import Record
 from cupid_jax.training.schedule import History
@@ -61,7 +62,7 @@ class Fitted:
 
     @property
     def task(self) -> str:
-        """Either "classification" or "regression"."""
+        """One of "classification", "multilabel" or "regression"."""
         return self._kind.task
 
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
@@ -74,7 +75,7 @@ class Fitted:
         """
         checks.column_names(x, self._columns)
         labels = alignment.check(x=x, mask=mask)
-        x = check_x("x", x)
+        x = with_answers(self.parts, check_x("x", x), given=x)
         shapes = shapes_of(self.parts, self._kind, x)
         check_precision(self.parts, "x", x)
         mask = check_mask("mask", mask, shapes)
@@ -82,17 +83,22 @@ class Fitted:
         size = activations.chunk_size(shapes, x)
         size = size if batch_size is None else checks.positive_int("batch_size", batch_size)
         measures = batches.map_rows(self._run, (x, mask), size)
-        check_output("x", measures.output, np.arange(len(measures.output)))
-        return alignment.remembering(
-            labels, uncertainty.of(self._kind, measures, self._calibration)
+        check_prediction("x", measures, np.arange(len(measures.novelty)))
+        result = uncertainty.of(
+            self._kind, self._deferred(measures, shapes), self._calibration, mask
         )
+        return alignment.remembering(labels, result)
 
     def apply(self, x: Any, *, mask: Any = None) -> Uncertainty:
         """`predict` without its checks and batching, for use under `jit`, `grad` and `vmap`."""
+        x = with_answers(self.parts, x, given=x)
         check_structure(self.parts, x)
         encoded = activations.encode(self.params.layout, self._pooling, self.parts, x, mask)
         measures = measuring.measure(self.params, self._bank, self.parts, encoded, mask)
-        return uncertainty.of(self._kind, measures, self._calibration)
+        if measures.prediction is None:  # Under `jit` these are dropped, unless they are used.
+            prediction, logits = deferring.outputs(self._kind, self.parts, encoded.features)
+            measures = measures._replace(prediction=prediction, output=logits)
+        return uncertainty.of(self._kind, measures, self._calibration, mask)
 
     def calibrate(self, x: Any, y: Any = None, *, mask: Any = None, strata: Any = None) -> "Fitted":
         """A copy that also gives `risk`, `label_set`, `interval` and `novelty_p_value`.
@@ -105,7 +111,10 @@ class Fitted:
         source = Source(self.parts, self._kind, (x, y, mask), columns=self._columns)
         self._pooling.check_mask(source.first.mask, source.shapes.activation, "calibrate(mask=)")
         strata = batches.take(source.labels("strata", strata), source.usable)
-        chunks = activations.over(self._run, source, source.usable, Devices())
+        chunks = (
+            chunk._replace(result=self._deferred(chunk.result, source.shapes))
+            for chunk in activations.over(self._run, source, source.usable, Devices())
+        )
         result = calibration.calibrate(source, chunks, strata, self._seen)
         return dataclasses.replace(self, _calibration=result)
 
@@ -138,6 +147,11 @@ class Fitted:
             path: An older export there is replaced.
             examples: A batch of each image size or length to serve. By default, that of `fit`.
         """
+        if is_black_box(self.parts):
+            raise ValueError(
+                "A black box cannot be exported, since JAX never sees inside it. Use `save`, and "
+                "`load` beside the model."
+            )
         exports.export(path, self._record, examples)
 
     def __repr__(self) -> str:
@@ -167,6 +181,15 @@ class Fitted:
         x, mask = batch
         encoded = activations.run(self.params.layout, self._pooling, self.parts, x, mask)
         return measuring.measure(self.params, self._bank, self.parts, encoded, mask)
+
+    def _deferred(self, measures: Measures, shapes: Shapes) -> Measures:
+        """`measures`, with a large vocabulary's logits ready to be asked for."""
+        if not shapes.deferred:
+            return measures
+        head = deferring.Head(self._kind, self.parts)
+        return measures._replace(
+            output=deferring.Deferred(measures.output, head, shapes.output[1:])
+        )
 
 
 def load(

@@ -19,7 +19,7 @@ from cupid_jax.rows.activations import Encoder
 from cupid_jax.rows.checks import Shapes, check_parts
 from cupid_jax.splitting import Split
 from cupid_jax.storage import fingerprint
-from cupid_jax.training import loop
+from cupid_jax.training import loop, windows
 from cupid_jax.training.batches import Budget, Feed
 from cupid_jax.training.data import Data
 from cupid_jax.training.resuming import Call
@@ -62,8 +62,10 @@ def fit(
         parts: From `split`.
         x: Inputs, as an array or a pytree of arrays; or, without `y`, anything that yields
             `(x, y)` or `(x, y, mask)` batches each time it is iterated.
-        y: Class numbers, one for each set of logits; or targets of the output's shape.
-        task: "classification" or "regression".
+        y: A class number for each set of classes; or, in the output's shape, 0 or 1 for each
+            label, or targets.
+        task: "classification", "multilabel" or "regression". Whether a classifier gives logits or
+            probabilities is found from the model.
         key: A random key or a seed. The same one gives the same fit.
         validation: `(x, y)`, `(x, y, mask)` or batches: rows that decide when to stop. By default
             15% of the rows, and at most 2,048, are held back for that.
@@ -87,7 +89,7 @@ def fit(
     key, devices = checks.key(key), Devices.of(mesh)
     folder = Checkpoint(checkpoint, checkpoint_every, "cupid", devices)
 
-    data = Data.read(parts, outputs.of(task), (x, y, mask), validation, groups)
+    data = Data.read(parts, outputs.of(task, parts), (x, y, mask), validation, groups)
     settings = _settings(presets.of(preset), data.source.shapes, batch_size, max_steps)
     call = Call(key, data, options, settings, budget)
     call.check_processes(devices)
@@ -123,4 +125,7 @@ def _settings(
     changes = {name: checks.positive_int(name, v) for name, v in given.items() if v is not None}
     if max_steps is not None:
         changes["min_steps"] = changes["max_steps"]
-    return dataclasses.replace(preset.settings(shapes.layout, shapes.activation), **changes)
+    settings = preset.settings(shapes.layout, shapes.activation)
+    if batch_size is None and shapes.deferred:
+        changes["batch_size"] = min(settings.batch_size, windows.batch_size(shapes))
+    return dataclasses.replace(settings, **changes)

@@ -10,11 +10,11 @@ import numpy as np
 from cupid_jax import masks, outputs
 from cupid_jax.fitted import Fitted
 from cupid_jax.fitting import fit
-from cupid_jax.outputs.classes import log_odds_against
 from cupid_jax.outputs.protocol import Output
 from cupid_jax.rows.checks import Rows, check_x, shapes_of
 from cupid_jax.rows.sources import Source, hold_back, validation_source
 from cupid_jax.splitting import Split, layers, split
+from cupid_jax.splitting.parts import is_black_box
 from uq_jax import checks, metrics
 from uq_jax.rows import alignment, batches
 from uq_jax.table import Table
@@ -100,7 +100,7 @@ def sweep(
             was not trained on. By default a fifth of the rows is held back.
         x, y, task, groups, mask, key, options: As for `fit`; `x` and `y` are arrays.
     """
-    kind = outputs.of(task)
+    checks.choice("task", task, outputs.TASKS)
     alignment.check(x=x, y=y, groups=groups, mask=mask)
     x, names_of_x = check_x("x", x), checks.column_names(x)
     first = batches.take(x, slice(2))
@@ -109,6 +109,9 @@ def sweep(
         raise ValueError("at is empty. Pass names that cupid.layers(model, x[:2]) lists.")
     splits = {parts.at: parts for parts in (split(model, first, name) for name in names)}
     earliest = next(iter(splits.values()))
+    if any(map(is_black_box, splits.values())):
+        raise ValueError("A black box has no layers to compare. Leave 'output' out, and `fit` it.")
+    kind = outputs.of(task, earliest)
     source = Source(earliest, kind, (x, checks.array("y", y), mask))
     rows = source.whole
     groups = source.labels("groups", groups)
@@ -127,12 +130,12 @@ def sweep(
         )
         fits[name] = dataclasses.replace(fits[name], _columns=names_of_x)
         result = fits[name].predict(held.x, mask=held_mask)
-        error = kind.errors(result.prediction if result._logits is None else result._logits, held.y)
+        clues = result._clues
+        error = kind.errors(result.prediction, held.y) if clues is None else clues.label != held.y
         scores = np.sqrt(result.aleatoric), result.epistemic
         lines.append([name, *(f for score in scores for f in _figures(error, score, held))])
-    if result._logits is not None:
-        odds = log_odds_against(result._logits).min(axis=-1)
-        lines.append([_BASELINE, *_figures(error, odds, held) * 2])
+    if clues is not None:
+        lines.append([_BASELINE, *_figures(error, clues.odds, held) * 2])
     measured = ("AUROC", "AURC") if error.dtype == bool else ("Pearson", "AUSE")
     columns = ["layer", *(f"{score} {metric}" for score in _SCORES for metric in measured)]
     title = f"How well each score follows the errors on {len(held.y):,} held-out rows"

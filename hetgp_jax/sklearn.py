@@ -152,8 +152,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
-        for name in ("allow_nan", "categorical", "string", "positive_only"):
-            setattr(tags.input_tags, name, getattr(inner.input_tags, name))
+        estimators.inherit_input_tags(tags, inner)
         tags.target_tags.positive_only = inner.target_tags.positive_only
         tags.target_tags.multi_output = inner.target_tags.multi_output
         return tags
@@ -161,20 +160,12 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def _check_settings(self) -> None:
         if not hasattr(self.estimator, "predict") or is_classifier(self.estimator):
             raise TypeError(f"estimator must be a regressor, not {self.estimator!r}.")
-        if isinstance(self.cv, str):
-            raise ValueError(
-                f"cv must be a number of folds or a splitter, not {self.cv!r}. For a regressor "
-                "that is already fitted, pass sklearn.frozen.FrozenEstimator(regressor)."
-            )
+        estimators.check_folds(self.cv)
         presets.choose(self.preset)
 
     def _out_of_fold(
         self, X: Any, y: np.ndarray, groups: Any, weighted: dict[str, np.ndarray], seed: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that some fold holds out, and each one's prediction from the first such fold.
-
-        `cross_val_predict` would refuse splitters such as `TimeSeriesSplit`, which skip rows.
-        """
         cv = self.cv
         if isinstance(cv, numbers.Integral):
             # Shuffled, since the folds of a sorted table would be extrapolations.
@@ -185,9 +176,7 @@ class ResidualGPRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             delayed(_fold)(estimators.untrained(self.estimator), X, y, weighted, *split)
             for split in splits
         )
-        held_out = np.concatenate([np.arange(len(y))[test] for _, test in splits])
-        rows, first = np.unique(held_out, return_index=True)
-        return rows, np.concatenate(predictions)[first]
+        return estimators.first_answers(splits, predictions, len(y))
 
 
 def _weight_argument(estimator: Any, weights: np.ndarray) -> dict[str, np.ndarray]:

@@ -45,7 +45,9 @@ def test_the_architecture_names_only_code_that_exists():
         pkgutil.resolve_name(name)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("notebooks/**/*.ipynb")), ids=lambda path: path.stem
+)
 def test_a_notebook_is_stored_with_small_and_clean_outputs(path):
     cells = [c for c in json.loads(path.read_bytes())["cells"] if c["cell_type"] == "code"]
     outputs = [output for cell in cells for output in cell["outputs"]]

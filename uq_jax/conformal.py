@@ -17,6 +17,7 @@ from uq_jax.warning import warn
 # The name of a smaller stratum, such as one person's, is not kept. It could vouch for 80% at best.
 MIN_STRATUM_ROWS = 5
 _ROUNDING = 1e-9  # So that 20 * 0.95 counts as 19, and is not rounded up to 20.
+_SHARE_ROUNDING = 1e-6  # Likewise for a sum of shares, which are kept in single precision.
 
 
 @jax.tree_util.register_dataclass
@@ -30,12 +31,15 @@ class Scores:
         codes: (n,) each row's index in `names`.
         names: The strata, as text; empty when there are none. None stands for all the rare ones.
         block: The most scores that one row gave, as its pixels or tokens do; None for one.
+        shares: (n,) each score's part of its row. With them, the level also holds on average row by
+            row, where a row with few scores counts as much as one with many.
     """
 
     values: Any
     codes: Any
     names: tuple[str | None, ...] = dataclasses.field(default=(), metadata={"static": True})
     block: Any = None
+    shares: Any = None
 
     @classmethod
     def of(cls, values: Any, strata: Any = None, rows: np.ndarray | None = None) -> Self:
@@ -44,7 +48,7 @@ class Scores:
         `rows` are the (n,) numbers of the rows that they came from, if a row can give several.
         """
         values = np.asarray(values)
-        block = None if rows is None else np.int32(np.bincount(rows).max())
+        block = None if rows is None else np.int32(np.bincount(rows).max(initial=1))
         if strata is None:
             return cls(values, np.zeros(len(values), np.int32), (), block)
         given = labels("strata", strata, len(values))
@@ -62,14 +66,35 @@ class Scores:
         row. It is infinite, with a warning, where there are too few held-out rows.
         """
         if strata is None:
-            return quantile(self.values, level, self.block)
+            found = quantile(self.values, level, self.block)
+            return found if self.shares is None else self._row_by_row(found, level, [None])[0]
         if not self.names:
             raise ValueError("strata was given here, but not to `calibrate`. Pass it to both.")
         asked = labels("strata", strata, np.size(strata)).tolist()
         # A stratum that `calibrate` saw rarely or never is one more group, with no rows.
         codes = {name: code for code, name in enumerate(dict.fromkeys([*self.names, *asked]))}
         groups = Groups(self.codes, list(codes), "stratum", self.block)
-        return quantile_by_group(self.values, groups, level, np.array([codes[n] for n in asked]))
+        numbers = np.array([codes[name] for name in asked])
+        found = quantile_by_group(self.values, groups, level, numbers)
+        if self.shares is None:
+            return found
+        distinct, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
+        return self._row_by_row(found[first], level, distinct)[inverse]
+
+    def _row_by_row(self, least: Any, level: float, codes: Any) -> Any:
+        """For each stratum in `codes`, or None for all, `least` raised to the limit by `shares`.
+
+        That is conformal risk control of the share of a row's scores which exceed the limit.
+        """
+        xp = self.values.__array_namespace__()
+        order = xp.argsort(self.values)
+        values, found = xp.append(self.values[order], np.inf), []
+        for code in codes:
+            shares = self.shares if code is None else self.shares * (self.codes == code)
+            within = xp.cumsum(shares[order], dtype=float)
+            wanted = (within[-1:].sum() + 1) * level * (1 - _SHARE_ROUNDING)
+            found.append(values[xp.searchsorted(within, wanted)])
+        return xp.maximum(least, xp.stack(found))
 
 
 def labels(name: str, value: Any, rows: int) -> np.ndarray:

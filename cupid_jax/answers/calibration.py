@@ -1,23 +1,26 @@
 """What held-out rows teach: conformal scores, usual novelties and the risk."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from cupid_jax import masks
-from cupid_jax.answers import risk
+from cupid_jax.answers import deferring, risk
 from cupid_jax.answers.risk import Risk
+from cupid_jax.outputs.protocol import Classifier, Shape
 from cupid_jax.rows.activations import Chunk
-from cupid_jax.rows.checks import Shapes
+from cupid_jax.rows.checks import Shapes, check_prediction
 from cupid_jax.rows.sources import Source
 from uq_jax.conformal import Scores
 from uq_jax.rows import batches, seen
 from uq_jax.rows.seen import Seen
 from uq_jax.warning import warn
 
-# Beyond so many scores of each output, or of all together, a uniform sample is kept.
+# Beyond so many scores of each output, or of all together, a uniform sample is kept. It has room
+# for so many of each output or class.
 _MAX_POSITIONS, _MAX_SCORES, _FEWEST_KEPT = 200_000, 2**22, 1000
 # The median size of a standard normal error. On so many rows, chance never doubles it.
 _NORMAL_MEDIAN, _UNDERESTIMATED, _TELLING_ROWS = 0.6745, 2, 30
@@ -28,8 +31,8 @@ class Mistakes(NamedTuple):
 
     Attributes:
         classes: The true class behind each of the calibration's scores.
-        blocks: For each class, the most of those scores that one row gave.
-        risk: Fitted on half of the rows.
+        blocks: In the shape of the classes, the most of those scores that one row gave.
+        risk: Fitted on half of the rows, but for its overall level.
         risks, wrong: On the other half, which alone can vouch for a threshold.
         rows: For each of those, a number that the positions of one row share.
     """
@@ -57,32 +60,46 @@ class Calibration(NamedTuple):
 
 
 class _Scored(NamedTuple):
-    """The rows or positions that are kept. The last three fields are None without classes."""
+    """Conformal scores: the `row` of each, and for classes its `share` of that and its `label`."""
 
     row: np.ndarray
     score: np.ndarray
+    share: Any = None
     label: Any = None
-    wrong: Any = None
-    evidence: Any = None
+
+
+class _Judged(NamedTuple):
+    """A classifier's answers: the `row` of each, whether it was `wrong`, and the `evidence`."""
+
+    row: np.ndarray
+    wrong: np.ndarray
+    evidence: risk.Evidence
 
 
 def calibrate(
     source: Source, chunks: Iterable[Chunk], strata: np.ndarray | None, fitted: Seen
 ) -> Calibration:
     """From the rows of `source` that were not `fitted`, whose `Measures` are in `chunks`."""
+    sample = _of_classes if "risk" in source.shapes.layout.kind.offers else _of_values
     rng, each = np.random.default_rng(0), []
     for chunk in chunks:  # A loader may come in another order than before, so rows are hashed anew.
+        check_prediction(source.name, chunk.result, source.usable[chunk.places])
         hashes = seen.hashes((chunk.rows.x, chunk.rows.y))
-        each.append((_scored(source, chunk, rng), chunk.result.novelty, hashes))
-    held, novelty, hashes = batches.join(each)
+        each.append((*sample(source, chunk, rng), chunk.result.novelty, hashes))
+    scored, judged, novelty, hashes = batches.join(each)
     fresh = fitted.fresh(hashes)
-    held = batches.take(held, fresh[held.row])
+    scored = batches.take(scored, fresh[scored.row])
+    if not len(scored.row):
+        raise ValueError("No label is true in these rows, so they can size no set. Pass more rows.")
     # By score, so that a saved fit does not tell which numbers belong to one row.
-    held = batches.take(held, np.argsort(held.score.reshape(len(held.row), -1)[:, 0]))
-    if held.evidence is None:
-        warn_if_underestimated(held.score, len(np.unique(held.row)), "calibration")
-    scores = Scores.of(held.score, None if strata is None else strata[held.row], held.row)
-    mistakes = None if held.evidence is None else _mistakes(held, novelty, source.shapes, rng)
+    scored = batches.take(scored, np.argsort(scored.score.reshape(len(scored.row), -1)[:, 0]))
+    scores = Scores.of(scored.score, None if strata is None else strata[scored.row], scored.row)
+    if judged is None:
+        warn_if_underestimated(scored.score, int(fresh.sum()), "calibration")
+        return Calibration(np.sort(novelty[fresh]), scores, None)
+    judged = batches.take(judged, fresh[judged.row])
+    mistakes = _mistakes(judged, scored, novelty, _classes(source.shapes), rng)
+    scores = dataclasses.replace(scores, shares=scored.share)
     return Calibration(np.sort(novelty[fresh]), scores, mistakes)
 
 
@@ -98,16 +115,32 @@ def warn_if_underestimated(scores: np.ndarray, rows: int, noun: str) -> None:
         )
 
 
-def _scored(source: Source, chunk: Chunk, rng: np.random.Generator) -> _Scored:
+def _of_classes(source: Source, chunk: Chunk, rng: np.random.Generator) -> tuple[_Scored, _Judged]:
+    """Two samples, since true labels may be a small part of all the answers."""
+    (_, y, mask), measures, classes = chunk.rows, chunk.result, _classes(source.shapes)
+    kind, draws = cast(Classifier, source.shapes.layout.kind), rng.random(y.shape)
+    counted, row = masks.counted(mask, y.shape), masks.spread(chunk.places, y.shape)
+    evidence = risk.evidence(measures.clues, measures.aleatoric, measures.novelty)
+    judged = _Judged(row, measures.clues.label != y, evidence)
+    judged = batches.take(judged, counted & (draws < _MAX_POSITIONS / source.positions))
+
+    most = np.clip(_FEWEST_KEPT * math.prod(classes), _MAX_POSITIONS, _MAX_SCORES)
+    rate, counted = min(most / max(source.scored, 1), 1), counted & kind.scored(y)
+    shares = 1 / (rate * counted.reshape(len(y), -1).sum(axis=1).clip(1))
+    scored = _Scored(
+        row=row,
+        score=deferring.mapped(kind.nonconformity, measures.output, y, measures.aleatoric),
+        share=masks.spread(shares.astype(np.float32), y.shape) if y.ndim > 1 else None,
+        label=kind.class_numbers(y, classes),
+    )
+    return batches.take(scored, counted & (draws < rate)), judged
+
+
+def _of_values(source: Source, chunk: Chunk, rng: np.random.Generator) -> tuple[_Scored, None]:
     (_, y, mask), measures, shapes = chunk.rows, chunk.result, source.shapes
-    kind, counted = shapes.layout.kind, masks.counted(mask, y.shape)
-    score = np.where(counted, kind.nonconformity(measures.output, y, measures.aleatoric), np.nan)
+    score = shapes.layout.kind.nonconformity(measures.output, y, measures.aleatoric)
+    score = np.where(masks.counted(mask, y.shape), score, np.nan)
     row = masks.spread(chunk.places, y.shape)
-    if (logits := kind.logits(measures.output)) is not None:
-        keep = counted & (rng.random(y.shape) < _MAX_POSITIONS / source.positions)
-        evidence = risk.evidence(logits, measures.doubt, measures.aleatoric)
-        wrong = kind.errors(measures.output, y)
-        return batches.take(_Scored(row, score, y, wrong, evidence), keep)
 
     # Each output may have tails of its own, and is calibrated apart. Only positions are pooled.
     layout = shapes.layout
@@ -119,23 +152,29 @@ def _scored(source: Source, chunk: Chunk, rng: np.random.Generator) -> _Scored:
     most = min(_MAX_POSITIONS * outputs, max(_MAX_SCORES, _FEWEST_KEPT * outputs))
     keep = ~np.isnan(score).reshape(-1, outputs).all(axis=1)
     keep &= rng.random(len(score)) < most / source.positions
-    return _Scored(row.reshape(-1, outputs)[keep, 0], score[keep])
+    return _Scored(row.reshape(-1, outputs)[keep, 0], score[keep]), None
+
+
+def _classes(shapes: Shapes) -> Shape:
+    positions = shapes.layout.position_axes(len(shapes.activation))
+    return cast(Classifier, shapes.layout.kind).classes(shapes.output, positions)
 
 
 def _mistakes(
-    held: _Scored, novelty: np.ndarray, shapes: Shapes, rng: np.random.Generator
+    held: _Judged, scored: _Scored, novelty: np.ndarray, classes: Shape, rng: np.random.Generator
 ) -> Mistakes:
     aliases = rng.permutation(len(novelty))
     teaches = aliases[held.row] % 2 == 0
     taught, tested = batches.take(held, teaches), batches.take(held, ~teaches)
-    # One novelty for a whole image or sequence says little about each of its positions.
-    one_a_row = math.prod(shapes.scores[1:]) == 1
-    fitted = risk.fit(taught.evidence, novelty[taught.row] if one_a_row else None, taught.wrong)
-    risks = risk.chance(fitted, tested.evidence, novelty[tested.row])
+    usual = novelty[np.unique(taught.row)] if len(taught.row) else novelty
+    fitted = risk.levelled(
+        risk.fit(taught.evidence, taught.wrong, usual), held.evidence, held.wrong
+    )
+    risks = risk.chance(fitted, tested.evidence)
     order = np.argsort(risks)
 
-    (labels, _), counts = np.unique([held.label, held.row], axis=1, return_counts=True)
-    blocks = np.ones(shapes.output[-1], np.int32)
-    np.maximum.at(blocks, labels, counts)
+    (labels, _), counts = np.unique([scored.label, scored.row], axis=1, return_counts=True)
+    blocks = np.ones(classes, np.int32)
+    np.maximum.at(blocks.reshape(-1), labels, counts)
     rows = aliases[tested.row].astype(np.int32)
-    return Mistakes(held.label, blocks, fitted, risks[order], tested.wrong[order], rows[order])
+    return Mistakes(scored.label, blocks, fitted, risks[order], tested.wrong[order], rows[order])

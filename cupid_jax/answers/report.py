@@ -7,7 +7,6 @@ import numpy as np
 from cupid_jax import masks
 from cupid_jax.answers.calibration import warn_if_underestimated
 from cupid_jax.answers.uncertainty import Uncertainty
-from cupid_jax.outputs.classes import log_odds_against
 from cupid_jax.rows.checks import Rows
 from uq_jax import report
 
@@ -37,11 +36,11 @@ def _of_intervals(
 
 
 def _of_errors(result: Uncertainty, y: np.ndarray, keep: slice | np.ndarray) -> report.Report:
-    odds = log_odds_against(result._logits.astype(np.float64)).min(axis=-1)
+    odds = result._clues.odds.astype(np.float64)
     chances = {} if result._calibration is None else {"risk": result.risk}
     chances["max softmax"] = np.exp(-np.logaddexp(0, -odds))
     scores = chances | {"aleatoric": result.aleatoric, "epistemic": result.epistemic}
-    wrong = result._logits.argmax(axis=-1)[keep] != y
+    wrong = result._clues.label[keep] != y
     return report.classification(
         wrong, {name: score[keep] for name, score in scores.items()}, probabilities=list(chances)
     )

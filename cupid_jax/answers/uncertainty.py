@@ -1,17 +1,18 @@
 """What `predict` returns."""
 
 import dataclasses
-from typing import Any
+import functools
+import math
+from typing import Any, cast
 
 import jax
 import numpy as np
 
-from cupid_jax import outputs
-from cupid_jax.answers import risk
+from cupid_jax import masks, outputs
+from cupid_jax.answers import deferring, risk
 from cupid_jax.answers.calibration import Calibration
 from cupid_jax.answers.measuring import Measures
-from cupid_jax.outputs.classes import log_odds_against
-from cupid_jax.outputs.protocol import Output
+from cupid_jax.outputs.protocol import Classifier, Output, Shape
 from uq_jax import checks, conformal, thresholds
 from uq_jax.carrying import Carried, carried
 from uq_jax.rows import alignment
@@ -30,9 +31,10 @@ class Uncertainty:
     """The frozen model's answers for N examples, and how far to trust them. Larger is less sure.
 
     Attributes:
-        prediction: The model's class probabilities, or its regression output.
-        aleatoric: Eq. 9. For classes it is the expected Brier error, of shape `logits.shape[:-1]`;
-            for regression a variance in squared target units, of the output's shape.
+        prediction: The model's probabilities of each class or label, or its regression output.
+            For a large vocabulary, they are worked out when they are first read.
+        aleatoric: Eq. 9, with one score for each target. For classes and labels it is the expected
+            Brier error, and for regression a variance in squared target units.
         epistemic: Eq. 13, of the same shape. It is a score, not a variance.
         novelty: (N,) how unlike the training data each example is.
     """
@@ -42,7 +44,8 @@ class Uncertainty:
     epistemic: Any
     novelty: Any
     _logits: Any
-    _doubt: Any
+    _clues: Any
+    _counted: Any
     _calibration: Carried[Calibration] | None
     _kind: Output = dataclasses.field(metadata={"static": True})
 
@@ -54,35 +57,43 @@ class Uncertainty:
 
     @property
     def risk(self) -> Any:
-        """The chance that the most probable class is wrong. Needs `calibrate`."""
+        """The chance that the most probable class, or a label's, is wrong. Needs `calibrate`."""
         mistakes = self._calibrated("risk").mistakes
-        evidence = risk.evidence(self._logits, self._doubt, self.aleatoric)
-        return risk.chance(mistakes.risk, evidence, self.novelty)
+        return risk.chance(mistakes.risk, risk.evidence(self._clues, self.aleatoric, self.novelty))
+
+    @property
+    def sequence_risk(self) -> Any:
+        """(N,) the share of a row's tokens, pixels or labels that can be expected to be wrong.
+
+        It is the mean `risk` of those that the mask leaves. Needs `calibrate`.
+        """
+        each, counted = self.risk, self._counted
+        axes = tuple(range(1, each.ndim))
+        if counted is None:
+            return each.mean(axis=axes)
+        counted = masks.spread(counted, each.shape)
+        return (each * counted).sum(axis=axes) / counted.sum(axis=axes, dtype=each.dtype).clip(1)
 
     def label_set(self, level: float = 0.9, *, by_class: bool = False, strata: Any = None) -> Any:
         """True for the classes of a set that holds the true one with probability `level` or more.
 
-        The set always holds the most probable class. Needs `calibrate`.
+        The set always holds the most probable class. Of many labels, it holds that share of the
+        true ones, counted row by row or over all rows. Needs `calibrate`.
 
         Args:
             level: Between 0 and 1.
             by_class: Keep the promise for each true class, and not only on average.
             strata: (N,) groups like those given to `calibrate`, to keep the promise in each.
         """
-        calibration = self._calibrated("label_set")
-        odds = log_odds_against(self._logits)
+        calibration, shape = self._calibrated("label_set"), self._shape
         if by_class and strata is not None:
             raise ValueError("Pass by_class or strata, not both.")
         if by_class:
-            mistakes, classes = calibration.mistakes, range(odds.shape[-1])
-            groups = conformal.Groups(mistakes.classes, classes, "class", mistakes.blocks)
-            scores = calibration.scores.values
-            limit = conformal.quantile_by_group(scores, groups, level, np.array(classes))
-            limit = limit.reshape((1,) * (odds.ndim - 1) + (-1,))
+            limit = _limit_by_class(calibration, level, shape)
         else:
-            limit = self._limit(calibration, level, strata, odds.ndim)
+            limit = self._limit(calibration, level, strata, len(shape))
         limit = limit + _ROUNDING * (1 + abs(limit))
-        return (odds <= limit) | (odds == odds.min(axis=-1, keepdims=True))
+        return deferring.mapped(cast(Classifier, self._kind).label_set, self._logits, limit)
 
     def interval(self, level: float = 0.95, *, strata: Any = None) -> tuple[Any, Any]:
         """`(low, high)` about `prediction`, holding the target with probability `level` or more.
@@ -98,11 +109,15 @@ class Uncertainty:
         return self.prediction - reach, self.prediction + reach
 
     def __repr__(self) -> str:
-        shapes = ", ".join(
-            f"{name}={np.shape(getattr(self, name))}"
-            for name in ("prediction", "aleatoric", "epistemic", "novelty")
-        )
-        return f"Uncertainty({shapes}, calibrated={self._calibration is not None})"
+        shapes = {
+            name: np.shape(getattr(self, name)) for name in ("aleatoric", "epistemic", "novelty")
+        }
+        listed = ", ".join(f"{k}={v}" for k, v in {"prediction": self._shape, **shapes}.items())
+        return f"Uncertainty({listed}, calibrated={self._calibration is not None})"
+
+    @property
+    def _shape(self) -> Shape:
+        return np.shape(self.prediction)
 
     def _limit(self, calibration: Calibration, level: float, strata: Any, rank: int) -> Any:
         if strata is not None:
@@ -117,18 +132,53 @@ class Uncertainty:
         return _require(self._kind, held, answer)
 
 
-def of(kind: Output, measures: Measures, calibration: Calibration | None) -> Uncertainty:
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=[field.name for field in dataclasses.fields(Uncertainty)][1:-1],
+    meta_fields=["_kind"],
+)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class _OnDemand(Uncertainty):
+    """For a large vocabulary, whose `_logits` are `Deferred`."""
+
+    prediction: Any = dataclasses.field(init=False)
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "prediction":
+            return super().__getattribute__(name)
+        return vars(self).setdefault(name, self._logits.prediction())
+
+    @property
+    def _shape(self) -> Shape:
+        return self._logits.shape
+
+
+def of(kind: Output, measures: Measures, calibration: Calibration | None, mask: Any) -> Uncertainty:
     """The result for rows with these `measures`."""
-    return Uncertainty(
-        prediction=measures.prediction,
-        aleatoric=measures.aleatoric,
-        epistemic=measures.epistemic,
-        novelty=measures.novelty,
-        _logits=kind.logits(measures.output),
-        _doubt=measures.doubt,
-        _calibration=None if calibration is None else carried(calibration),
-        _kind=kind,
-    )
+    counted = masks.of_targets(mask, measures.aleatoric.shape)
+    fields = {
+        "aleatoric": measures.aleatoric,
+        "epistemic": measures.epistemic,
+        "novelty": measures.novelty,
+        "_logits": None if measures.clues is None else measures.output,
+        "_clues": measures.clues,
+        "_counted": None if counted is None or counted.ndim == 1 else counted.astype(bool),
+        "_calibration": None if calibration is None else carried(calibration),
+        "_kind": kind,
+    }
+    if measures.prediction is None:
+        return _OnDemand(**fields)
+    return Uncertainty(measures.prediction, **fields)
+
+
+def _limit_by_class(calibration: Calibration, level: float, shape: Shape) -> Any:
+    """Each class's own limit, ready to broadcast against sets of this `shape`."""
+    mistakes: Any = calibration.mistakes
+    classes = mistakes.blocks.shape or shape[-1:]  # Version 1 saved one block for all.
+    numbers = np.arange(math.prod(classes))
+    groups = conformal.Groups(mistakes.classes, numbers.tolist(), "class", mistakes.blocks.ravel())
+    limit = conformal.quantile_by_group(calibration.scores.values, groups, level, numbers)
+    return limit.reshape((1,) * (len(shape) - len(classes)) + classes)
 
 
 def threshold(
@@ -147,7 +197,7 @@ def threshold(
 
 def _require(kind: Output, calibration: Calibration | None, answer: str) -> Any:
     """The calibration that `answer` needs, or an error if there is none or the task is another."""
-    tasks = [f"task={task!r}" for task, other in outputs.KINDS.items() if answer in other.offers]
+    tasks = [f"task={task!r}" for task, offers in outputs.TASKS.items() if answer in offers]
     if tasks and answer not in kind.offers:
         offered = " or ".join(f"`{name}`" for name in kind.offers)
         raise ValueError(f"`{answer}` is for {' or '.join(tasks)}. For this fit use {offered}.")

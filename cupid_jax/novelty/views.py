@@ -12,6 +12,7 @@ from cupid_jax import masks
 from cupid_jax.outputs.layout import Layout
 from cupid_jax.outputs.protocol import Shape
 from cupid_jax.splitting import Features, Split
+from cupid_jax.splitting.parts import is_black_box
 from uq_jax.warning import warn
 
 _WIDTH = 1024  # Images and sequences are averaged down to about this many numbers.
@@ -28,11 +29,14 @@ class Pooling:
         leaves: Which arrays of the input hold measurements, unlike token ids.
         grids: What those arrays, the earlier activations and the cut's are each reduced to.
         masked: Whether padding is left out of the averages over tokens.
+        inner: Whether activations are viewed. A black box has none, and its output is no guide:
+            a forest is surer of every training row than of any new one.
     """
 
     leaves: tuple[int, ...]
     grids: tuple[Shape, ...]
     masked: bool
+    inner: bool = True
 
     @classmethod
     def of(cls, parts: Split, layout: Layout, x: Any, mask: Any) -> Self:
@@ -54,7 +58,7 @@ class Pooling:
                 sizes = [1]  # A token's place says little about it.
             side = max(int((_WIDTH / channels) ** (1 / max(len(sizes), 1))), 1)
             grids.append((*(_cells(size, side) for size in sizes), channels))
-        return cls(leaves, tuple(grids), tokens is not None)
+        return cls(leaves, tuple(grids), tokens is not None, not is_black_box(parts))
 
     @property
     def images(self) -> list[int]:
@@ -73,7 +77,7 @@ class Pooling:
         unit = inner[-1] / jnp.maximum(jnp.linalg.norm(inner[-1], axis=1, keepdims=True), 1e-30)
         textures = [_texture(arrays[index]) for index in self.images]
         outer = [jnp.concatenate(each, axis=1) for each in (inputs, textures) if each]
-        return (*outer, *inner, unit)
+        return (*outer, *inner, unit) if self.inner else tuple(outer)
 
     def check_mask(self, mask: Any, activation: Shape, where: str) -> None:
         """Warn if tokens are masked here and were not in `fit`, or the reverse."""
@@ -118,7 +122,7 @@ def _texture(images: jax.Array) -> jax.Array:
 def _measurements(parts: Split, x: Any) -> tuple[int, ...]:
     if parts.at == "input":
         return ()
-    leaves = jax.tree.leaves(x)
+    leaves = jax.tree.leaves(x.inputs if is_black_box(parts) else x)
     floating = tuple(i for i, leaf in enumerate(leaves) if jnp.issubdtype(leaf.dtype, jnp.floating))
     if floating or len(leaves) > 1:
         return floating

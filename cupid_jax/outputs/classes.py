@@ -1,4 +1,4 @@
-"""Classification: the output's last axis holds a logit for each class."""
+"""Classification: the output's last axis holds a logit, or a log probability, for each class."""
 
 import dataclasses
 from typing import Any
@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from cupid_jax import losses, masks
-from cupid_jax.outputs.protocol import Shape, Units
+from cupid_jax.outputs.protocol import Shape, Units, Verdict
+from cupid_jax.splitting import forms
 from uq_jax import checks
-from uq_jax.warning import warn
 
 # Logits are softened until the two leading classes are at most this far apart on average. They are
 # never sharpened: Eq. 13 would find a timid model's errors better, but no longer follow the data.
@@ -20,10 +20,9 @@ _LARGEST_GAP = 10.0
 _UNEXPLAINED_SHARE, _LEAST_VARIANCE = 0.1, 1e-4
 # Models rule a class out with -1e4, -1e9 or minus infinity, which would swamp every scale. A logit
 # so far below the largest is read as lying just this gap below the others: as good as impossible.
-_MASKED_BELOW, _MASKED_GAP = 5000, 30
+MASKED_BELOW, MASKED_GAP = 5000, 30
 _WILD = 10  # A row's logits count for at most this many typical sizes in a scale.
-_SUM_TOLERANCE = 0.02  # Probabilities in bfloat16 add up to 1 only this closely.
-_TELLING_VALUES = 64  # So many logits do not all lie between 0 and 1 by chance.
+_TELLING_VALUES = 16  # So many logits seldom all lie between 0 and 1.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,37 +33,29 @@ class Classes:
     offers = ("risk", "label_set", "threshold")
 
     def score_shape(self, output: Shape) -> Shape:
-        if len(output) < 2 or output[-1] < 2:
-            raise ValueError(
-                "The model returns a single logit, and classification needs one for each class on "
-                "the last axis. For a logit z of shape (N, ..., 1), split a model that returns "
-                "jnp.concatenate([0 * z, z], axis=-1), whose softmax is the same sigmoid."
-            )
         return output[:-1]
 
     def read(self, raw: jax.Array) -> jax.Array:
-        masked = raw < raw.max(axis=-1, keepdims=True) - _MASKED_BELOW
+        masked = raw < raw.max(axis=-1, keepdims=True) - MASKED_BELOW
         lowest = jnp.where(masked, jnp.inf, raw).min(axis=-1, keepdims=True)
-        return jnp.where(masked, lowest - _MASKED_GAP, raw)
+        return jnp.where(masked, lowest - MASKED_GAP, raw)
 
     def check_sample(self, output: np.ndarray, y: np.ndarray) -> None:
         # The softmax of probabilities would be wrong without looking it.
-        if output.min() >= 0 and np.allclose(output.sum(axis=-1), 1, atol=_SUM_TOLERANCE):
+        if output.size >= _TELLING_VALUES and not forms.outside(output).any():
             raise ValueError(
-                "The model returns probabilities, and classification needs logits. Split it "
-                "without its softmax, or split `lambda x: jnp.log(model(x) + 1e-30)`."
-            )
-        if output.size >= _TELLING_VALUES and output.min() >= 0 and output.max() <= 1:
-            warn(
-                "All of the model's outputs lie between 0 and 1, yet they are read as logits. If "
-                "it ends in a sigmoid, split it without that."
+                "The model's outputs all lie between 0 and 1 here, though its last layer can give "
+                "any number. To say that they are probabilities, end it in jnp.clip(output, 0, 1). "
+                "If they are logits, end it in their softmax or sigmoid."
             )
 
-    def prediction(self, output: jax.Array) -> jax.Array:
-        return jax.nn.softmax(output)
+    def prediction(self, raw: jax.Array) -> jax.Array:
+        return jax.nn.softmax(self.read(raw))
 
-    def logits(self, output: Any) -> Any:
-        return output
+    def verdict(self, output: Any) -> Verdict:
+        _, _, second, rest = _leaders(output)
+        odds, runner_up = rest[..., 0] - output.max(axis=-1), (second - rest)[..., 0]
+        return Verdict(output.argmax(axis=-1).astype(np.int32), odds, runner_up)
 
     def check_targets(
         self, name: str, y: np.ndarray, counted: np.ndarray, output: Shape, offset: int
@@ -75,11 +66,11 @@ class Classes:
         y = checks.numeric(name, np.where(counted, y, 0), offset=offset)
         if one_hot:
             bad = counted & (((y != 0) & (y != 1)) | (y.sum(axis=-1, keepdims=True) != 1))
-            fault = "is not one-hot. Pass whole class numbers."
+            fault = "is not one-hot. Pass whole class numbers, or use task='multilabel'."
         else:
             bad = (y < 0) | (y >= classes) | (y % 1 != 0)
             fault = (
-                f"has the label {y[bad][:1].tolist()}, but the model's {classes} logits need whole "
+                f"has the label {y[bad][:1].tolist()}, but {classes} classes need whole "
                 f"labels from 0 to {classes - 1}. Renumber them, or leave positions out with mask=."
             )
         if bad.any():
@@ -89,8 +80,21 @@ class Classes:
     def errors(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
         return output.argmax(axis=-1) != y
 
+    def scored(self, y: np.ndarray) -> Any:
+        return True
+
     def nonconformity(self, output: np.ndarray, y: np.ndarray, aleatoric: np.ndarray) -> np.ndarray:
         return np.take_along_axis(log_odds_against(output), y[..., None], axis=-1)[..., 0]
+
+    def label_set(self, output: Any, limit: Any) -> Any:
+        odds = log_odds_against(output)
+        return (odds <= limit) | (odds == odds.min(axis=-1, keepdims=True))
+
+    def classes(self, output: Shape, positions: Shape) -> Shape:
+        return output[-1:]
+
+    def class_numbers(self, y: np.ndarray, classes: Shape) -> np.ndarray:
+        return y
 
     def units(self, output: jax.Array, y: jax.Array, counted: jax.Array, axes: Shape) -> Units:
         sizes = jnp.abs(output - output.mean(axis=-1, keepdims=True)).mean(axis=-1)
@@ -143,11 +147,17 @@ def _tame_mean(values: jax.Array, counted: jax.Array) -> jax.Array:
 def log_odds_against(logits: Any) -> Any:
     """log((1 - p) / p) of every class, which stays exact where p rounds to 0 or 1."""
     xp = logits.__array_namespace__()
-    classes = xp.broadcast_to(xp.arange(logits.shape[-1]), logits.shape)
-    top = classes == logits.argmax(axis=-1, keepdims=True)
-    first, others = logits.max(axis=-1, keepdims=True), xp.where(top, -xp.inf, logits)
-    second = others.max(axis=-1, keepdims=True)
-    rest = second + xp.log(xp.exp(others - second).sum(axis=-1, keepdims=True))
+    (top, others, _, rest), first = _leaders(logits), logits.max(axis=-1, keepdims=True)
     shares = xp.exp(others - first)
     but_one = xp.log1p(xp.maximum(shares.sum(axis=-1, keepdims=True) - shares, 0))
     return xp.where(top, rest, first + but_one) - logits
+
+
+def _leaders(logits: Any) -> tuple[Any, Any, Any, Any]:
+    """Where the top logit is; the others; and their largest and their log sum, on an axis of 1."""
+    xp = logits.__array_namespace__()
+    classes = xp.broadcast_to(xp.arange(logits.shape[-1]), logits.shape)
+    top = classes == logits.argmax(axis=-1, keepdims=True)
+    others = xp.where(top, -xp.inf, logits)
+    second = others.max(axis=-1, keepdims=True)
+    return top, others, second, second + xp.log(xp.exp(others - second).sum(axis=-1, keepdims=True))

@@ -12,6 +12,9 @@ from cupid_jax.outputs.protocol import Output, Shape
 _ZOOM_MISMATCH = 1.5  # Between the axes of one map, as padding and strides can cause.
 # Fewer tokens than this, or more channels, are in proportion to the targets only by chance.
 _TELLING_TOKENS, _MOST_CHANNELS = 16, 16
+_LARGE_VOCABULARY = 1024  # From so many classes on, the logits of a sequence are never held whole.
+# About so many logits are held instead, but those of enough tokens to repay reading the weights.
+_LOGITS_AT_ONCE, _FEWEST_AT_ONCE = 2**21, 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +59,17 @@ class Layout:
         """The inverse of `channels_last`, for an activation of `shape`."""
         return (jnp.moveaxis(values, -1, 1) if self.channels_first else values).reshape(shape)
 
+    def position_axes(self, activation_rank: int) -> Shape:
+        """The axes of the scores along which tokens or pixels lie side by side."""
+        first = 2 if self.output_channels_first else 1
+        return tuple(range(first, first + activation_rank - 2)) if self.per_position else ()
+
+    def defers(self, activation: Shape, output: Shape) -> bool:
+        """Whether it is a large vocabulary's for each token, from an (N, T, C) activation."""
+        tokens = len(activation) == len(output) == 3 and not self.channels_first
+        one_class = self.kind.score_shape(output) == output[:2]
+        return tokens and one_class and output[-1] >= _LARGE_VOCABULARY
+
     def shared_axes(self, rank: int, activation_rank: int) -> Shape:
         """The axes of scores of this `rank` along which they share a unit: all but any channels."""
         if rank == 1 or (self.per_position and rank < activation_rank):
@@ -98,6 +112,11 @@ class Layout:
 
     def _can_stretch(self, given: Shape, shape: Shape) -> bool:
         return self.per_position or all(a in (1, b) for a, b in zip(given, shape, strict=True))
+
+
+def tokens_at_once(classes: int) -> int:
+    """For how many tokens the logits of a large vocabulary are worked out together."""
+    return max(_LOGITS_AT_ONCE // classes, _FEWEST_AT_ONCE)
 
 
 def _lines_up(positions: Shape, scores: Shape, channels: bool) -> bool:

@@ -24,11 +24,26 @@ class Units(NamedTuple):
     floor: Any
 
 
+class Verdict(NamedTuple):
+    """A classifier's own answer, in the scores' shape.
+
+    Attributes:
+        label: The most probable class.
+        odds: The log odds against it.
+        runner_up: The log of the second class's share of all but the first.
+    """
+
+    label: Any
+    odds: Any
+    runner_up: Any
+
+
 class Output(Protocol):
     """One kind of output. It is static under `jit`, so it must be hashable and hold no arrays.
 
-    `output` is the model's array, (N, ...). `y` and every result below have the scores'
-    shape, unless a docstring says otherwise. `perturbed` is another output of the same shape.
+    `raw` is the model's array, (N, ...), and an `output` that is a `Shape` is its shape. Any other
+    `output` or `perturbed` is what `read` makes of one. `y` and every result below have the scores'
+    shape, unless a docstring says otherwise.
     """
 
     @property
@@ -45,16 +60,16 @@ class Output(Protocol):
         """The shape of `aleatoric` and `epistemic`; or an error, if no output has this shape."""
 
     def read(self, raw: jax.Array) -> jax.Array:
-        """The `output` that all else takes, from what the model returned. Reading twice is safe."""
+        """Values, or logits (N, ..., classes)."""
 
     def check_sample(self, output: np.ndarray, y: np.ndarray) -> None:
         """Refuse values that are not of this kind, or whose answers would come out wrong."""
 
-    def prediction(self, output: jax.Array) -> jax.Array:
+    def prediction(self, raw: jax.Array) -> jax.Array:
         """What users get as `u.prediction`."""
 
-    def logits(self, output: Any) -> Any:
-        """(N, ..., classes) for `risk` and `label_set`; or None, if those are not offered."""
+    def verdict(self, output: Any) -> Verdict | None:
+        """None for a kind without classes. Any other is a `Classifier`."""
 
     # Targets and errors, on the host.
 
@@ -65,6 +80,9 @@ class Output(Protocol):
 
     def errors(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Whether the model is wrong, or by how much."""
+
+    def scored(self, y: np.ndarray) -> Any:
+        """True where a set or an interval has something to hold."""
 
     def nonconformity(self, output: np.ndarray, y: np.ndarray, aleatoric: np.ndarray) -> np.ndarray:
         """How badly `y` fits the answer: the score from which sets and intervals are calibrated."""
@@ -96,3 +114,16 @@ class Output(Protocol):
         self, output: jax.Array, y: jax.Array, log_aleatoric: jax.Array, units: Units
     ) -> jax.Array:
         """Our form of Eq. 10, which no single row can rule."""
+
+
+class Classifier(Output, Protocol):
+    """What a kind that offers `label_set` has besides."""
+
+    def label_set(self, output: Any, limit: Any) -> Any:
+        """True, in the prediction's shape, for classes whose `nonconformity` is within `limit`."""
+
+    def classes(self, output: Shape, positions: Shape) -> Shape:
+        """The classes' axes at the end of a set's shape, with 1 for any axis of `positions`."""
+
+    def class_numbers(self, y: np.ndarray, classes: Shape) -> np.ndarray:
+        """The class, counted through that shape, which each `nonconformity` is about."""

@@ -43,10 +43,10 @@ class Values:
             if (given := targets != 0).any():  # Masked targets are 0.
                 _check_precision(own[given], targets[given])
 
-    def prediction(self, output: jax.Array) -> jax.Array:
-        return output
+    def prediction(self, raw: jax.Array) -> jax.Array:
+        return raw
 
-    def logits(self, output: Any) -> None:
+    def verdict(self, output: Any) -> None:
         return None
 
     def check_targets(
@@ -57,6 +57,9 @@ class Values:
 
     def errors(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.abs(y - output)
+
+    def scored(self, y: np.ndarray) -> Any:
+        return True
 
     def nonconformity(self, output: np.ndarray, y: np.ndarray, aleatoric: np.ndarray) -> np.ndarray:
         return np.abs(y - output) / np.sqrt(aleatoric)

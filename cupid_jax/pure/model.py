@@ -1,6 +1,7 @@
 """A plug-in between the halves of a frozen model: its forward pass, its loss and its scores."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import chex
@@ -9,10 +10,12 @@ import jax.numpy as jnp
 
 from cupid_jax import losses, masks
 from cupid_jax.outputs.layout import Layout
+from cupid_jax.outputs.protocol import Output, Shape
 from cupid_jax.plugins import adapter
 from cupid_jax.pure import presets
 from cupid_jax.pure.scales import Scales
 from cupid_jax.splitting import Features, Split
+from cupid_jax.splitting.parts import head_is_by_token
 
 _STATIC = {"static": True}
 # Rows that the model never gets wrong would drive the log variance to minus infinity.
@@ -50,7 +53,7 @@ class Params:
 
 
 class Frozen(NamedTuple):
-    """The backbone's features with the head's output for them, so that neither runs again."""
+    """The backbone's features with the head's raw output for them, so that neither runs again."""
 
     features: Features
     output: Any
@@ -62,7 +65,8 @@ class Forward(NamedTuple):
     Attributes:
         activation: m, (N, ...).
         reconstruction: m', (N, K, ...).
-        output: The frozen model's F_l(m), (N, ...): logits, or its regression output.
+        output: The frozen model's F_l(m), (N, ...): its regression output, or else logits with a
+            last axis of classes. One logit, and each of many labels, gives two.
         perturbed: F_l(m'), (N, K, ...) (Eq. 5).
         log_variance: s, in the scores' shape and in squared target units.
     """
@@ -109,9 +113,19 @@ def run_head(parts: Split, features: Features) -> jax.Array:
     return output.astype(jnp.promote_types(output.dtype, jnp.float32))
 
 
-def as_target(layout: Layout, y: Any, output: jax.Array, mask: jax.Array | None) -> jax.Array:
-    """`y` in the scores' shape, with something harmless where it is masked."""
-    y, shape = jnp.asarray(y), layout.kind.score_shape(output.shape)
+def layout_of(kind: Output, parts: Split, features: Features, output: Shape) -> Layout:
+    """For such `features`, and an `output` of this shape."""
+    layout = Layout.of(kind, features.activation.shape, output, parts.channel_axis)
+    # Labels that are as many as the tokens, or a multiple of them, need not be those tokens' own.
+    may_be_labels = layout.per_position and len(output) == 2 and "label_set" in kind.offers
+    if may_be_labels and not head_is_by_token(parts, features):
+        return Layout(kind, per_position=False, channels_first=layout.channels_first)
+    return layout
+
+
+def as_target(y: Any, shape: Shape, output: jax.Array, mask: jax.Array | None) -> jax.Array:
+    """`y` in the scores' `shape`, with something harmless where it is masked."""
+    y = jnp.asarray(y)
     if y.shape == (*shape, 1) or (*y.shape, 1) == shape:
         y = y.reshape(shape)
     chex.assert_shape(y, shape, custom_message="y must have one target for each score")
@@ -132,27 +146,49 @@ def forward_in_mode(
 ) -> tuple[Forward, Any]:
     """`forward` in `dtype` and, given a `key`, in training mode; with the buffers after it."""
     parts = jax.lax.stop_gradient(parts)
-    features, output = as_frozen(parts, x)
+    frozen = as_frozen(parts, x)
+    *made, buffers = run_plugin(params, frozen.features, frozen.output.shape, mask, dtype, key)
+    return run_heads(params, parts, frozen, *made), buffers
+
+
+def run_plugin(
+    params: Params,
+    features: Features,
+    output: Shape,
+    mask: jax.Array | None,
+    dtype: Any = None,
+    key: jax.Array | None = None,
+) -> tuple[jax.Array, jax.Array, Any]:
+    """Eq. 4: m' and s as in `Forward`, for an `output` of this shape; and the buffers after it."""
     layout, scales = params.layout, jax.lax.stop_gradient(params.scales)
-    output = layout.kind.read(output)
     m = (layout.channels_last(features.activation) - scales.centre) / scales.spread
     variables = adapter.Variables(params.weights, jax.lax.stop_gradient(params.buffers))
     tokens = masks.of_tokens(mask, m.shape)
     rebuilt, log_variance, buffers = adapter.call(params.plugin, variables, m, tokens, dtype, key)
 
-    def through_head(one: jax.Array) -> tuple[jax.Array, jax.Array]:
-        one = layout.as_activation(one * scales.spread + scales.centre, features.activation.shape)
-        return one, layout.kind.read(run_head(parts, features.replace(activation=one)))
+    def in_own_units(one: jax.Array) -> jax.Array:
+        return layout.as_activation(one * scales.spread + scales.centre, features.activation.shape)
 
-    if rebuilt.shape[1] == 1:
-        rebuilt, perturbed = (array[:, None] for array in through_head(rebuilt[:, 0]))
-    else:
-        rebuilt, perturbed = jax.vmap(through_head, in_axes=1, out_axes=1)(rebuilt)
-    log_variance = layout.as_scores(log_variance, output.shape)
+    log_variance = layout.as_scores(log_variance, output)
     log_variance = _LOG_VARIANCE_BOUND * jnp.tanh(log_variance / _LOG_VARIANCE_BOUND)
     log_variance = jnp.log(scales.floor + (1 - scales.floor) * jnp.exp(log_variance))
-    log_variance += 2 * jnp.log(scales.error)
-    return Forward(features.activation, rebuilt, output, perturbed, log_variance), buffers
+    return _for_each(in_own_units, rebuilt), log_variance + 2 * jnp.log(scales.error), buffers
+
+
+def run_heads(
+    params: Params, parts: Split, frozen: Frozen, rebuilt: jax.Array, log_variance: jax.Array
+) -> Forward:
+    """Eq. 5: the head on each reconstruction."""
+    read, (features, raw) = params.layout.kind.read, frozen
+    perturbed = _for_each(lambda m: read(run_head(parts, features.replace(activation=m))), rebuilt)
+    return Forward(features.activation, rebuilt, read(raw), perturbed, log_variance)
+
+
+def _for_each(fn: Callable[[jax.Array], jax.Array], several: jax.Array) -> jax.Array:
+    """`fn` of each reconstruction on axis 1. A lone one is quicker without `vmap`."""
+    if several.shape[1] == 1:
+        return fn(several[:, 0])[:, None]
+    return jax.vmap(fn, in_axes=1, out_axes=1)(several)
 
 
 def apply(params: Params, parts: Split, x: Any, mask: jax.Array | None = None) -> Scores:
@@ -164,16 +200,17 @@ def apply(params: Params, parts: Split, x: Any, mask: jax.Array | None = None) -
         x: A batch of inputs, or `parts.backbone` of it.
         mask: (N, T), true for the tokens that are not padding.
     """
-    return scores(params, forward(params, parts, x, mask))
+    frozen = as_frozen(jax.lax.stop_gradient(parts), x)
+    found = uncertainties(params, forward(params, parts, frozen, mask))
+    return Scores(params.layout.kind.prediction(frozen.output), *found)
 
 
-def scores(params: Params, result: Forward) -> Scores:
+def uncertainties(params: Params, result: Forward) -> tuple[jax.Array, jax.Array]:
     """Eq. 9 and Eq. 13, the latter averaged over the reconstructions."""
     kind = params.layout.kind
     output = jnp.broadcast_to(result.output[:, None], result.perturbed.shape)
     epistemic = kind.distance(output, result.perturbed, params.scales.units).mean(axis=1)
-    aleatoric = jnp.exp(_log_aleatoric(params, result))
-    return Scores(kind.prediction(result.output), aleatoric, epistemic)
+    return jnp.exp(_log_aleatoric(params, result)), epistemic
 
 
 def loss(params: Params, parts: Split, x: Any, y: Any, mask: jax.Array | None = None) -> jax.Array:
@@ -188,7 +225,7 @@ def loss(params: Params, parts: Split, x: Any, y: Any, mask: jax.Array | None = 
 def terms(params: Params, result: Forward, y: Any, mask: jax.Array | None) -> Info:
     """Eq. 16 and its terms, from a forward pass."""
     params = params.replace(scales=jax.lax.stop_gradient(params.scales))
-    y = as_target(params.layout, y, result.output, mask)
+    y = as_target(y, result.log_variance.shape, result.output, mask)
     targets = masks.of_targets(mask, y.shape)
     inconsistency = masks.mean(_inconsistency(params, result), targets)
     deviation = _mean_deviation(params, result, mask)

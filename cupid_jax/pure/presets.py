@@ -99,13 +99,18 @@ _PRINTED = {
 }
 
 
+def _printed(layout: Layout, activation: Shape) -> tuple[Settings, int]:
+    task = "classification" if "risk" in layout.kind.offers else "regression"
+    return _PRINTED[task, len(activation) == 2]
+
+
 def _paper_settings(layout: Layout, activation: Shape) -> Settings:
-    settings, _ = _PRINTED[layout.kind.task, len(activation) == 2]
+    settings, _ = _printed(layout, activation)
     return settings
 
 
 def _paper_plugin(layout: Layout, activation: Shape, output: Shape, signed: bool) -> linen.Module:
-    _, blocks = _PRINTED[layout.kind.task, len(activation) == 2]
+    _, blocks = _printed(layout, activation)
     return PaperPlugin(*layout.variance_head(activation, output), blocks, rectify=not signed)
 
 

@@ -43,9 +43,12 @@ def unit() -> Scales:
 
 
 def measure(
-    layout: Layout, m: jax.Array, output: jax.Array, y: jax.Array, mask: jax.Array | None
+    layout: Layout, m: jax.Array, output: jax.Array, y: jax.Array, mask: Any, columns: bool
 ) -> Scales:
-    """The scales of an activation (N, ..., C) and an output. A few wild rows hardly move them."""
+    """The scales of an activation (N, ..., C) and an output. A few wild rows hardly move them.
+
+    The channels of `m` share a unit, unless they are the raw `columns` of a table.
+    """
     tokens, targets = masks.of_tokens(mask, m.shape), masks.of_targets(mask, y.shape)
     # In a power of two of its own size, where the squares neither overflow nor vanish.
     size = jnp.ldexp(1.0, jnp.frexp(masks.mean(jnp.abs(m), tokens))[1])
@@ -56,7 +59,7 @@ def measure(
     tame_tokens = tame if tokens is None else tokens & tame[:, None]
     centre = masks.mean(m, tame_tokens, positions)
     variance = masks.mean((m - centre) ** 2, tame_tokens, positions)
-    spread = masks.deviation(variance + _SHARED_VARIANCE * variance.mean())
+    spread = masks.deviation(variance + (0 if columns else _SHARED_VARIANCE * variance.mean()))
 
     tame_targets = tame if targets is None else targets & masks.spread(tame, targets.shape)
     units = layout.kind.units(output, y, tame_targets, layout.shared_axes(y.ndim, m.ndim))

@@ -13,8 +13,10 @@ from cupid_jax import masks, outputs
 from cupid_jax.outputs.layout import Layout
 from cupid_jax.plugins import adapter
 from cupid_jax.pure import model, presets, scales
-from cupid_jax.pure.model import Forward, Frozen, Info, Params
+from cupid_jax.pure.model import Forward, Info, Params
 from cupid_jax.splitting import Split
+from cupid_jax.splitting.parts import is_black_box
+from uq_jax import checks
 
 _GENERATOR = "threefry2x32"
 ExtraLoss = Callable[[Forward, jax.Array], jax.Array]
@@ -45,7 +47,7 @@ class Options:
     dtype: Any = None
 
     def __post_init__(self) -> None:
-        outputs.of(self.task)
+        checks.choice("task", self.task, outputs.TASKS)
         presets.of(self.preset)
         if not isinstance(plugin := self.plugin, linen.Module | nnx.Module | None):
             raise TypeError(f"plugin must be an instance of a linen or NNX module, not {plugin!r}.")
@@ -79,7 +81,7 @@ def init(
         parts: The frozen model.
         x, y, mask: As for `loss`: a sample of the training rows, which sets the scales.
             Given all of them, it is the start that `fit` makes.
-        task: "classification", if the model returns logits on its last axis, or "regression".
+        task: "classification", "multilabel" or "regression".
         plugin: A linen or NNX module from m (N, ..., C) to (m', log variance). By default one is
             chosen from the activation's shape.
         optimizer: By default Adam.
@@ -98,7 +100,7 @@ def start(key: jax.Array, parts: Split, sample: Any, options: Options, share: An
     (x, y, mask), preset = sample, presets.of(options.preset)
     frozen = model.as_frozen(parts, x)
     activation, output = frozen.features.activation, frozen.output.shape
-    layout = Layout.of(outputs.of(options.task), activation.shape, output, parts.channel_axis)
+    layout = model.layout_of(outputs.of(options.task, parts), parts, frozen.features, output)
     shape = jax.eval_shape(layout.channels_last, activation).shape
     settings, plugin, optimizer = preset.settings(layout, shape), options.plugin, options.optimizer
     if plugin is None:
@@ -111,10 +113,13 @@ def start(key: jax.Array, parts: Split, sample: Any, options: Options, share: An
     extra_loss = options.extra_loss
     if extra_loss is not None and not isinstance(extra_loss, jax.tree_util.Partial):
         extra_loss = jax.tree_util.Partial(extra_loss)
+    units = scales.unit()
+    if preset.standardises:
+        units = _measure(layout, is_black_box(parts), (frozen, y, mask), share)
     params = Params(
         weights=weights,
         buffers=buffers,
-        scales=_measure(layout, frozen, y, mask, share) if preset.standardises else scales.unit(),
+        scales=units,
         plugin=structure,
         layout=layout,
         preset=options.preset,
@@ -177,11 +182,12 @@ def _init_optimizer(optimizer: optax.GradientTransformation, weights: Any) -> op
     return optimizer.init(weights)
 
 
-@jax.jit(static_argnums=0)
-def _measure(layout: Layout, frozen: Frozen, y: Any, mask: Any, share: Any) -> scales.Scales:
-    features, output = frozen.features, layout.kind.read(frozen.output)
-    y = model.as_target(layout, y, output, mask)
-    found = scales.measure(layout, layout.channels_last(features.activation), output, y, mask)
+@jax.jit(static_argnums=(0, 1))
+def _measure(layout: Layout, columns: bool, sample: Any, share: Any) -> scales.Scales:
+    (features, raw), y, mask = sample
+    m, output = layout.channels_last(features.activation), layout.kind.read(raw)
+    y = model.as_target(y, layout.kind.score_shape(raw.shape), output, mask)
+    found = scales.measure(layout, m, output, y, mask, columns)
     # The targets in one row's table are no more evidence than one is; those of a map are.
     targets = y.size if layout.per_position else len(y)
     if (counted := masks.of_targets(mask, y.shape)) is not None:

@@ -26,11 +26,15 @@ _MOST_CHUNK_ROWS = 256  # More are no faster, and are one more size to compile.
 
 
 class Encoded(NamedTuple):
-    """What the frozen model makes of some rows."""
+    """What the frozen model makes of some rows: last its output, `raw` and as its kind reads it.
+
+    For a large vocabulary, those two are None.
+    """
 
     features: Features
     views: Vectors
-    output: jax.Array
+    raw: Any
+    output: Any
 
 
 class Cache(NamedTuple):
@@ -63,7 +67,11 @@ def encode(layout: Layout, pooling: Pooling, parts: Split, x: Any, mask: Any) ->
     """One pass of the model."""
     features, taps = parts._backbone_with_taps(x)
     views = pooling.views(layout, x, features, taps, mask)
-    return Encoded(features, views, layout.kind.read(model.run_head(parts, features)))
+    output = jax.eval_shape(model.run_head, parts, features).shape
+    if layout.defers(features.activation.shape, output):
+        return Encoded(features, views, None, None)
+    raw = model.run_head(parts, features)
+    return Encoded(features, views, raw, layout.kind.read(raw))
 
 
 _encode_images = fusing_jit(encode, static_argnums=(0, 1))
@@ -99,7 +107,7 @@ def over(
     for index, (rows, result) in enumerate(batches.one_ahead(started)):
         places = order[index * size : (index + 1) * size]
         result = batches.take(jax.device_get(result), slice(len(places)))
-        check_output(source.name, result.output, numbers[places])
+        check_output(source.name, result, numbers[places])
         yield Chunk(places, rows, result)
 
 
@@ -123,17 +131,18 @@ class Encoder:
         cache, views = self._outline(source)
         count = len(numbers)
         cache, views = _empty(cache, count), _empty(views, min(viewed, count))
-        sample = Sample(cache, views, np.empty(count), np.zeros(count, np.uint64))
+        sample = Sample(cache, views, np.zeros(count), np.zeros(count, np.uint64))
         chunks = over(lambda x: run(layout, self.pooling, parts, *x), source, numbers, self.devices)
         hidden = None if self.progress else True
         with tqdm(total=count, desc="model", unit="row", disable=hidden) as bar:
             for index, (places, rows, encoded) in enumerate(chunks):
-                if index == 0:
+                if index == 0 and encoded.output is not None:
                     layout.kind.check_sample(encoded.output, rows.y)
                 _store(sample.cache, places, Cache(_kept(encoded), rows.y, rows.mask))
                 in_view = places < viewed
                 _store(sample.views, places[in_view], batches.take(encoded.views, in_view))
-                sample.errors[places] = _errors(layout, encoded.output, rows)
+                if encoded.output is not None:
+                    sample.errors[places] = _errors(layout, encoded.output, rows)
                 if source.reader.streamed:  # Arrays keep their rows' numbers, and need none.
                     sample.hashes[places] = seen.hashes((rows.x, rows.y))
                 bar.update(len(places))
@@ -149,8 +158,8 @@ class Encoder:
 
 def _kept(encoded: Encoded) -> Frozen:
     """Keeping the output saves a pass of the head at each step, unless it would fill the cache."""
-    small = _bytes(encoded.output) <= _bytes(encoded.features)
-    return Frozen(encoded.features, encoded.output if small else None)
+    small = _bytes(encoded.raw) <= _bytes(encoded.features)
+    return Frozen(encoded.features, encoded.raw if small else None)
 
 
 def _bytes(tree: Any) -> int:

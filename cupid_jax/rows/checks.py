@@ -9,8 +9,8 @@ from cupid_jax import masks
 from cupid_jax.outputs.layout import Layout
 from cupid_jax.outputs.protocol import Output, Shape
 from cupid_jax.pure import model
-from cupid_jax.splitting import Split
-from cupid_jax.splitting.parts import input_structure
+from cupid_jax.splitting import Split, forms
+from cupid_jax.splitting.parts import head_is_by_token, input_structure, is_black_box
 from uq_jax import checks
 from uq_jax.rows import batches
 from uq_jax.warning import warn
@@ -25,16 +25,25 @@ class Rows(NamedTuple):
 
 
 class Shapes(NamedTuple):
-    """Of the activation (N, ..., C) and of the output, for some N rows."""
+    """Of the activation (N, ..., C) and of the output, for some N rows.
+
+    `by_token` says that the output is a large vocabulary's, from a head that takes any tokens.
+    """
 
     layout: Layout
     activation: Shape
     output: Shape
+    by_token: bool = False
 
     @property
     def scores(self) -> Shape:
         """The shape of `aleatoric`, `epistemic` and the checked targets."""
         return self.layout.kind.score_shape(self.output)
+
+    @property
+    def deferred(self) -> bool:
+        """Whether the output is a large vocabulary's, which is never held whole."""
+        return self.layout.defers(self.activation, self.output)
 
 
 def check_parts(parts: Any) -> None:
@@ -67,7 +76,7 @@ def check_x(name: str, x: Any, offset: int = 0) -> Any:
 
 def check_structure(parts: Split, x: Any) -> None:
     """Refuse other arrays than the model was split on: even unused ones would change `novelty`."""
-    structure = input_structure(parts)
+    structure, x = input_structure(parts), x.inputs if is_black_box(parts) else x
     expected, found = (
         ["x" + jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(tree)]
         for tree in (structure.unflatten(range(structure.num_leaves)), x)
@@ -84,10 +93,11 @@ def shapes_of(parts: Split, kind: Output, x: Any) -> Shapes:
     check_structure(parts, x)
     features = jax.eval_shape(Split.backbone, parts, batches.take(x, slice(1)))
     output = jax.eval_shape(model.run_head, parts, features).shape
-    layout = Layout.of(kind, features.activation.shape, output, parts.channel_axis)
+    layout = model.layout_of(kind, parts, features, output)
     activation = jax.eval_shape(layout.channels_last, features.activation).shape
     rows = batches.count(x)
-    return Shapes(layout, (rows, *activation[1:]), (rows, *output[1:]))
+    by_token = layout.defers(activation, output) and head_is_by_token(parts, features)
+    return Shapes(layout, (rows, *activation[1:]), (rows, *output[1:]), by_token)
 
 
 def check_mask(name: str, mask: Any, shapes: Shapes) -> np.ndarray | None:
@@ -127,10 +137,29 @@ def warn_if_channels_lead(parts: Split, shapes: Shapes) -> None:
         )
 
 
-def check_output(name: str, output: np.ndarray, numbers: np.ndarray) -> None:
-    """Refuse rows, whose `numbers` are given, for which the model's own output is not finite."""
-    if not (finite := np.isfinite(output)).all():
-        row = numbers[~finite.reshape(len(finite), -1).all(axis=1)].min()
+def check_output(name: str, result: Any, numbers: np.ndarray) -> None:
+    """Refuse rows, whose `numbers` are given, for which the `output` of a `result` is not finite.
+
+    A large vocabulary's output is not held, and shows in whatever else the result has.
+    """
+    is_held = isinstance(result.output, np.ndarray)
+    arrays = [result.output] if is_held else jax.tree.leaves(result)
+    finite = np.all([np.isfinite(a).reshape(len(a), -1).all(axis=1) for a in arrays], axis=0)
+    if not finite.all():
         raise ValueError(
-            f"The model's output is NaN or infinite for row {row} of {name}. Check that row."
+            f"The model's output is NaN or infinite for row {numbers[~finite].min()} of {name}. "
+            "Check that row."
+        )
+
+
+def check_prediction(name: str, measures: Any, numbers: np.ndarray) -> None:
+    """`check_output`, and that a classifier's probabilities are still between 0 and 1."""
+    check_output(name, measures, numbers)
+    if measures.clues is None or measures.prediction is None:
+        return
+    if (outside := forms.outside(measures.prediction)).any():
+        raise ValueError(
+            f"The model gave probabilities when it was split, and for row "
+            f"{numbers[checks.first_row(outside)]} of {name} it does not. Check that row. If the "
+            "model gives logits, end it in their softmax or sigmoid."
         )

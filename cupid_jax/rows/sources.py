@@ -11,7 +11,7 @@ from cupid_jax import masks
 from cupid_jax.outputs.protocol import Output
 from cupid_jax.rows.checks import Rows, Shapes, check_mask, check_x, check_y, shapes_of
 from cupid_jax.splitting import Split
-from cupid_jax.splitting.parts import check_precision
+from cupid_jax.splitting.parts import check_precision, with_answers
 from uq_jax import checks, conformal
 from uq_jax.rows import batches, digests, seen
 from uq_jax.rows.loaders import Form, Reader
@@ -53,7 +53,7 @@ class Source:
         shapes: For one of the batches.
         count: The number of rows.
         usable: The numbers of the rows in which the mask leaves something.
-        positions: The number of targets that count.
+        positions, scored: The number of targets that count, and of those that calibrate.
         first: The first row.
         hashes: Of the usable rows, by which `calibrate` knows them again.
         leading: The inputs of some of the first usable rows.
@@ -119,11 +119,13 @@ class Source:
         usable: list[np.ndarray] = []
         leading: list[Any] = []
         hashes: list[np.ndarray] = []
-        self.positions = 0
+        self.positions = self.scored = 0
         for rows in self._read():
             if not usable:
                 self.first = batches.take(rows, slice(1))
-            self.positions += int(masks.counted(rows.mask, rows.y.shape).sum())
+            counted = masks.counted(rows.mask, rows.y.shape)
+            self.positions += int(counted.sum())
+            self.scored += int(np.sum(counted & self._kind.scored(rows.y)))
             usable.append(_usable(rows))
             hashes.append(seen.hashes((rows.x, rows.y))[usable[-1]])
             wanted = _LEADING_ROWS - sum(map(batches.count, leading))
@@ -146,7 +148,8 @@ class Source:
     def _check(self, batch: tuple[Any, ...], offset: int) -> Rows:
         (x, y, mask), y_name = batch, f"{self._prefix}y"
         self.columns = checks.column_names(x, self.columns)
-        x, y = check_x(self.name, x, offset), checks.array(y_name, y)
+        given, x, y = x, check_x(self.name, x, offset), checks.array(y_name, y)
+        x = with_answers(self._parts, x, given, self.name, offset)
         leaves, structure = jax.tree.flatten(x)
         if (form := (structure, *((a.shape, a.dtype) for a in leaves))) not in self._known_shapes:
             self._known_shapes[form] = shapes_of(self._parts, self._kind, x)

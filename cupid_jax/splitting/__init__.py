@@ -2,7 +2,9 @@
 
 The model becomes a graph (`traces`), whose cut points are named (`cuts`, `listing`). It is parted
 at one (`halves`), the result is compared with the model (`verification`), and that is `parts`.
-Rows for which the model needs 64 bits are refused, then and later (`precision`).
+Rows for which the model needs 64 bits are refused, then and later (`precision`). `forms` tells
+logits from probabilities, `tokens` runs a head on part of a sequence, and `black_box` is for a
+model that cannot be traced.
 """
 
 from cupid_jax.splitting.listing import layers

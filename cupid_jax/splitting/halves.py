@@ -1,10 +1,13 @@
 """Part the graph of one row at a cut, and run each half over a batch."""
 
+import functools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from cupid_jax.splitting import tokens
 from cupid_jax.splitting.cuts import Cut, Cuts, WeightLayer
 from cupid_jax.splitting.traces import replay
 from cupid_jax.splitting.traces.graphs import Node
@@ -31,21 +34,36 @@ class Halves:
         self, cuts: Cuts, cut: Cut, slots: Mapping[int, int], output_shape: tuple[int, ...]
     ) -> None:
         graph = self._graph = cuts.graph
-        self._cut, self._slots, self._output_shape = cut.value, slots, output_shape
+        self._cut, self._slots, self.output_shape = cut.value, slots, output_shape
         # Layers beside the cut (a shortcut's projection, a second tower) go in the backbone too,
         # which runs once for each example, while the head runs at every training step.
         after = graph.downstream([cut.value])
         before = [layer for layer in cuts.weight_layers if after.isdisjoint(layer.node.inputs)]
         self._backbone = graph.upstream([cut.value, *(v for b in before for v in b.node.outputs)])
         made = set(graph.inputs).union(*(node.outputs for node in self._backbone)) & cuts.varying
-        self._head = graph.upstream([graph.output], given=made)
-        read = {value for node in self._head for value in node.inputs}
+        self.head_nodes = graph.upstream([graph.output], given=made)
+        read = {value for node in self.head_nodes for value in node.inputs}
         self._carry = sorted((read & made) - {cut.value})
         self._taps = _taps(cuts, cut, before)
         self.shapes = [row_shape(graph.types[v].shape) for v in (cut.value, *self._carry)]
         self.channel_axis = _channel_axis(cuts, cut)
         self.backbone = jax.jit(self._run_backbone, static_argnames="taps")
         self.head = jax.jit(self._run_head)
+
+    @functools.cached_property
+    def by_token(self) -> bool:
+        """Whether the head treats each token of an (N, T, C) activation alone, for any T."""
+        shape, cut = self.shapes[0], self._graph.types[self._cut]
+        fits = len(shape) == 2 and shape[:1] == self.output_shape[:1]
+        if self._carry or not fits or cut.shape[-1] != shape[1]:
+            return False
+        shared = {**self._graph.scalars, **self._graph.arrays}
+        token = jax.ShapeDtypeStruct(shape[1:], cut.dtype)
+        try:
+            jax.eval_shape(functools.partial(self._one_token, shared), token)
+        except (TypeError, ValueError):
+            return False
+        return True
 
     def _run_backbone(self, weights: Arrays, inputs: Arrays, taps: bool) -> tuple[Arrays, Arrays]:
         """The activation followed by the carry; and the taps, if asked for, channels last."""
@@ -63,17 +81,26 @@ class Halves:
         return jax.vmap(one_row)({value: values[value] for value in wanted})
 
     def _run_head(self, weights: Arrays, passed: Arrays) -> jax.Array:
-        output = self._run(self._head, weights, (self._cut, *self._carry), passed)
-        return output[self._graph.output].reshape(passed[0].shape[0], *self._output_shape)
+        if passed[0].shape[1:] != self.shapes[0]:
+            one_token = functools.partial(self._one_token, self._shared(weights))
+            flat = jax.vmap(jax.vmap(one_token))(passed[0])
+            return flat.reshape(*flat.shape[:2], *self.output_shape[1:])
+        output = self._run(self.head_nodes, weights, (self._cut, *self._carry), passed)
+        return output[self._graph.output].reshape(passed[0].shape[0], *self.output_shape)
+
+    def _one_token(self, shared: Mapping[int, Any], token: jax.Array) -> jax.Array:
+        return tokens.run(self._graph, self.head_nodes, shared, self._cut, token)
+
+    def _shared(self, weights: Arrays) -> dict[int, Any]:
+        shared = {**self._graph.scalars, **self._graph.arrays}
+        return shared | {value: weights[slot] for value, slot in self._slots.items()}
 
     def _run(
         self, nodes: Sequence[Node], weights: Arrays, values: Sequence[int], arrays: Arrays
     ) -> dict[int, jax.Array]:
         graph = self._graph
-        shared = {**graph.scalars, **graph.arrays}
-        shared |= {value: weights[slot] for value, slot in self._slots.items()}
         rows = {v: a.astype(graph.types[v].dtype) for v, a in zip(values, arrays, strict=True)}
-        return replay.run(graph, nodes, shared, rows)
+        return replay.run(graph, nodes, self._shared(weights), rows)
 
 
 def _taps(cuts: Cuts, cut: Cut, layers: Sequence[WeightLayer]) -> list[WeightLayer]:

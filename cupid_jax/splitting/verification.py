@@ -1,12 +1,14 @@
 """Compare the halves with the model on real rows, before anyone relies on them."""
 
-from collections.abc import Iterator
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cupid_jax.splitting import forms
 from cupid_jax.splitting.halves import Arrays, Halves
 from cupid_jax.splitting.traces import graphs
 from cupid_jax.splitting.traces.tracing import EVALUATION_MODE, Trace, as_batch
@@ -21,6 +23,21 @@ _MIXES = (
 # On wild rows, a loop that runs until it converges might never end, and a check might raise.
 _MAY_NOT_RETURN = ("while", "pure_callback")
 _Batch = list[np.ndarray]
+_COMPARED = 2**16  # The most values of one row's output.
+_MOST_VALUES = 2**24  # In the output of the rows that are run, though there are two at least.
+
+
+class Verified(NamedTuple):
+    """Some values of each row's `output`, the size of the largest, and whether it is `shares`."""
+
+    output: np.ndarray
+    scale: float
+    shares: bool
+
+
+def rows_to_run(given: int, row_values: int) -> int:
+    """How many of the `given` rows to check on, if each has an output of so many values."""
+    return min(given, max(_MOST_VALUES // row_values, 2))
 
 
 def first_rows(x: Any) -> Any:
@@ -40,29 +57,30 @@ def varied(x: Any) -> Any:
     return x
 
 
-def verify(trace: Trace, halves: Halves, weights: Arrays, x: Any) -> float:
-    """Raise unless rows are independent and `head(backbone(x))` is `model(x)`.
-
-    Returns the size of the largest output.
-    """
+def verify(trace: Trace, halves: Halves, weights: Arrays, x: Any) -> Verified:
+    """Raise unless rows are independent and `head(backbone(x))` is `model(x)`."""
+    size = math.prod(halves.output_shape)
+    kept = np.linspace(0, size - 1, min(size, _COMPARED)).round().astype(np.int32)
 
     @jax.jit
-    def both(constants: Any, weights: Arrays, inputs: Arrays) -> Arrays:
+    def both(constants: Any, weights: Arrays, inputs: Arrays) -> Any:
         passed, _ = halves.backbone(weights, inputs, taps=False)
-        return graphs.run_whole(trace.batch_jaxpr, constants, inputs), halves.head(weights, passed)
+        whole = graphs.run_whole(trace.batch_jaxpr, constants, inputs)
+        pair = whole, halves.head(weights, passed)
+        return [each.reshape(len(whole), -1)[:, kept] for each in pair], forms.are_shares(whole)
 
-    def outputs(inputs: list[np.ndarray]) -> list[np.ndarray]:
+    def outputs(inputs: _Batch) -> Any:
         with jax.debug_nans(False):  # made-up rows may lie outside the model's domain
-            results = both(list(trace.batch_jaxpr.consts), weights, tuple(inputs))
-        return [np.asarray(result).astype(np.float64) for result in results]
+            pair, shares = both(list(trace.batch_jaxpr.consts), weights, tuple(inputs))
+        return *(np.asarray(result).astype(np.float64) for result in pair), bool(shares)
 
     inputs = jax.tree.leaves(x)
-    expected, actual = outputs(inputs)
+    expected, actual, shares = outputs(inputs)
     if not np.isfinite(expected).any():
         raise ValueError("model(x) is NaN or infinite throughout: check x and the weights")
     scale = np.abs(expected[np.isfinite(expected)]).max()
 
-    wild = not any(node.holds(name) for node in trace.batch.nodes for name in _MAY_NOT_RETURN)
+    wild = takes_wild_values(trace.batch.nodes)
     for probe, row, others in _probes(inputs, wild):
         alone = (expected if probe is inputs else outputs(probe)[0])[row]
         size = np.abs(alone[np.isfinite(alone)]).max(initial=scale)
@@ -77,7 +95,12 @@ def verify(trace: Trace, halves: Halves, weights: Arrays, x: Any) -> float:
             f"{np.abs(actual - expected).max():.3g}), so it mixes rows, or has batch statistics or "
             f"live dropout as in training mode. {EVALUATION_MODE}"
         )
-    return float(scale)
+    return Verified(expected, float(scale), shares)
+
+
+def takes_wild_values(nodes: Iterable[graphs.Node]) -> bool:
+    """Whether these operations are sure to return, whatever they are given."""
+    return not any(node.holds(name) for node in nodes for name in _MAY_NOT_RETURN)
 
 
 def _probes(inputs: _Batch, wild: bool) -> Iterator[tuple[_Batch, int, list[_Batch]]]:

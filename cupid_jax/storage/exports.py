@@ -2,17 +2,17 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax.answers import measuring
+from cupid_jax.answers import deferring, measuring
 from cupid_jax.rows import activations
 from cupid_jax.rows.checks import Shapes, check_x, shapes_of
-from cupid_jax.storage import names
+from cupid_jax.storage import schema
 from cupid_jax.storage.record import Record
 from cupid_jax.storage.served import FORMAT
 from uq_jax.rows import batches
@@ -29,34 +29,36 @@ def export(path: str | os.PathLike[str], record: Record, examples: Sequence[Any]
     layout, leaves = record.params.layout, jax.tree.leaves(_arguments(record))
     # Random keys cannot be stored as arrays, so they alone stay in the program.
     weights = {str(i): leaf for i, leaf in enumerate(leaves) if not _is_key(leaf)}
-    programs, signatures = [], []
-    for example in examples or (record.probe,):
+    programs, signatures = {}, []
+    for index, example in enumerate(examples or (record.probe,)):
         x = check_x("example", example)
         shapes = shapes_of(record.parts, layout.kind, x)
         with _without_source_locations():
-            programs.append(_lower(record, weights, x, shapes))
+            programs[f"programs/{index}"] = _measuring(record, weights, x, shapes)
+            if shapes.deferred:
+                programs[f"heads/{index}"] = _head(record, weights, x)
         signatures.append(
             {
                 "activation": shapes.activation[1:],
                 "output": shapes.output[1:],
-                "layout": names.of_layout(shapes.layout),
+                "layout": schema.of_layout(shapes.layout),
                 "batch_size": activations.chunk_size(shapes, x),
             }
         )
     settings = {
         "jax": jax.__version__,
-        "platforms": min((program.platforms for program in programs), key=len),
+        "platforms": min((program.platforms for program in programs.values()), key=len),
         "x64": jax.config.read("jax_enable_x64"),
         "task": layout.kind.task,
         "masked": record.pooling.masked,
-        "strata": names.strata(record.calibration),
+        **schema.of_calibration(record.calibration),
         "column_names": record.columns,
         "programs": signatures,
     }
-    blobs = [np.frombuffer(program.serialize(), np.uint8) for program in programs]
     arrays = {
-        **folders.named_leaves({"weights": weights, "programs": blobs}),
-        **by_name(names.calibration(settings, layout), record.calibration),
+        **folders.named_leaves({"weights": weights}),
+        **{name: np.frombuffer(each.serialize(), np.uint8) for name, each in programs.items()},
+        **by_name(schema.calibration(settings, layout), record.calibration),
     }
     FORMAT.save(path, Contents(arrays, settings))
 
@@ -78,33 +80,63 @@ def _arguments(record: Record) -> tuple[Any, ...]:
     return record.params, record.bank, record.parts
 
 
-def _lower(record: Record, weights: Any, x: Any, shapes: Shapes) -> jax.export.Exported:
-    """The program from (weights, x by name, token mask or None) to results, for any row count."""
+def _filled(record: Record, weights: dict[str, jax.Array]) -> tuple[Any, ...]:
+    """`_arguments`, with these `weights` in it."""
     leaves, structure = jax.tree.flatten(_arguments(record))
+    return jax.tree.unflatten(structure, [weights.get(str(i), v) for i, v in enumerate(leaves)])
 
-    def one_row(weights: dict[str, jax.Array], named: Any, mask: Any) -> dict[str, Any]:
-        held = [weights.get(str(i), leaf) for i, leaf in enumerate(leaves)]
-        params, bank, parts = jax.tree.unflatten(structure, held)
-        named, mask = batches.take((named, mask), None)
-        row = folders.fill(x, named, "x")
-        encoded = activations.encode(params.layout, record.pooling, parts, row, mask)
-        measures = batches.take(measuring.measure(params, bank, parts, encoded, mask), 0)
-        return names.of_measures(measures, params.layout)
+
+def _measure(record: Record, weights: Any, x: Any, mask: Any) -> measuring.Measures:
+    params, bank, parts = _filled(record, weights)
+    encoded = activations.encode(params.layout, record.pooling, parts, x, mask)
+    return measuring.measure(params, bank, parts, encoded, mask)
+
+
+def _measuring(record: Record, weights: Any, x: Any, shapes: Shapes) -> jax.export.Exported:
+    """The program from (weights, x by name, token mask or None) to results."""
+
+    def run(weights: Any, named: Any, mask: Any) -> dict[str, Any]:
+        return schema.of_measures(_measure(record, weights, folders.fill(x, named, "x"), mask))
+
+    tokens = np.ones(shapes.activation[:2], bool) if len(shapes.activation) == 3 else None
+    return _lower(run, weights, folders.named_leaves(x, "x"), tokens)
+
+
+def _head(record: Record, weights: Any, x: Any) -> jax.export.Exported:
+    """The program from (weights, the pieces of a `Deferred`) to their prediction and logits."""
+    pieces = jax.eval_shape(lambda: batches.take(_measure(record, weights, x, None).output, 0))
+    leaves, structure = jax.tree.flatten(pieces)
+
+    def run(weights: Any, leaves: Any) -> tuple[jax.Array, jax.Array]:
+        *_, parts = _filled(record, weights)
+        kind = record.params.layout.kind
+        return deferring.outputs(kind, parts, jax.tree.unflatten(structure, leaves))
+
+    return _lower(run, weights, leaves)
+
+
+def _lower(run: Callable[..., Any], weights: Any, *arrays: Any) -> jax.export.Exported:
+    """`run(weights, *arrays)` for any number of rows."""
+
+    def one_row(weights: Any, row: Any) -> Any:
+        return batches.take(run(weights, *batches.take(row, None)), 0)
+
+    def program(weights: Any, *rows: Any) -> Any:
+        # Under `vmap` only JAX meets the symbolic size, so a model or plug-in may call `len`.
+        return jax.vmap(one_row, (None, 0))(weights, rows)
 
     def outline(array: Any, shape: tuple[Any, ...]) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(shape, jnp.result_type(array))
 
-    # Under `vmap` only JAX meets the symbolic size, so a model or plug-in may call `len` freely.
-    program, (rows,) = jax.jit(jax.vmap(one_row, (None, 0, 0))), jax.export.symbolic_shape("rows")
+    (rows,) = jax.export.symbolic_shape("rows")
     arguments = (
         {name: outline(array, np.shape(array)) for name, array in weights.items()},
-        {k: outline(v, (rows, *v.shape[1:])) for k, v in folders.named_leaves(x, "x").items()},
-        outline(True, (rows, shapes.activation[1])) if len(shapes.activation) == 3 else None,
+        *jax.tree.map(lambda array: outline(array, (rows, *array.shape[1:])), arrays),
     )
     here, causes = jax.export.default_export_platform(), []
     for platforms in (sorted({*_PLATFORMS, here}), [here]):
         try:
-            exported = jax.export.export(program, platforms=platforms)(*arguments)
+            exported = jax.export.export(jax.jit(program), platforms=platforms)(*arguments)
         except (ValueError, TypeError, NotImplementedError) as cause:
             causes.append(cause)
             continue

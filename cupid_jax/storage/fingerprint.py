@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cupid_jax.novelty.units import FEWEST_ROWS
 from cupid_jax.pure import model
 from cupid_jax.splitting import Split
+from cupid_jax.splitting.black_box import Answered
 
 _KEPT = 4096  # Values of the activation, and of the output.
 # The least and the most by which they may differ, as shares of their size. Another device or half
@@ -15,6 +17,7 @@ _KEPT = 4096  # Values of the activation, and of the output.
 _TOLERANCES = np.array([1e-4, 0.02])
 _WEIGHT_TOLERANCE = 1e-7
 _PROBE_QUANTILES = 0.1, 0.9
+_BLACK_BOX_ROWS = 16  # It shows no weights, and two forests can agree on a few rows.
 
 
 class Fingerprint(NamedTuple):
@@ -26,15 +29,30 @@ class Fingerprint(NamedTuple):
 
 
 def probe(rows: Any, rng: np.random.Generator) -> Any:
-    """Two made-up rows within the range of each channel of these `rows` of input."""
+    """Made-up rows within the range of each channel of these `rows` of input."""
+    if isinstance(rows, Answered):
+        return jax.tree.map(lambda leaf: _of_black_box(leaf, rng), rows.inputs)
+    return jax.tree.map(lambda leaf: _made_up(leaf, 2, rng), rows)
 
-    def made_up(leaf: np.ndarray) -> np.ndarray:
-        axes = tuple(range(max(leaf.ndim - 1, 1)))
-        low, high = np.quantile(leaf.astype(np.float64), _PROBE_QUANTILES, axis=axes)
-        values = rng.uniform(low, high, (2, *leaf.shape[1:]))
-        return (values.round() if leaf.dtype.kind in "biu" else values).astype(leaf.dtype)
 
-    return jax.tree.map(made_up, rows)
+def _made_up(leaf: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    axes = tuple(range(max(leaf.ndim - 1, 1)))
+    low, high = np.quantile(leaf.astype(np.float64), _PROBE_QUANTILES, axis=axes)
+    values = rng.uniform(low, high, (count, *leaf.shape[1:]))
+    return (values.round() if leaf.dtype.kind in "biu" else values).astype(leaf.dtype)
+
+
+def _of_black_box(leaf: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A black box may refuse a code that it never saw, so a column of codes gets common ones."""
+    made_up = _made_up(leaf, _BLACK_BOX_ROWS, rng)
+    made_up = made_up.round() if np.all(leaf % 1 == 0) else made_up
+    for column in range(leaf.shape[1] if leaf.ndim == 2 else 0):
+        values, counts = np.unique(leaf[:, column], return_counts=True)
+        if len(common := values[counts >= FEWEST_ROWS]):
+            made_up[:, column] = rng.choice(common, len(made_up))
+        elif np.all(values % 1 == 0):
+            made_up[:, column] = made_up[:, column].round()
+    return made_up
 
 
 def take(parts: Split, rows: Any) -> Fingerprint:

@@ -13,8 +13,8 @@ from cupid_jax.plugins import adapter
 from cupid_jax.pure.model import Params
 from cupid_jax.rows.checks import shapes_of
 from cupid_jax.splitting import Split
-from cupid_jax.splitting.parts import input_structure
-from cupid_jax.storage import fingerprint, names, upgrades
+from cupid_jax.splitting.parts import input_structure, with_answers
+from cupid_jax.storage import fingerprint, schema, upgrades
 from cupid_jax.storage.record import Record
 from uq_jax.storage import folders
 from uq_jax.storage.formats import Contents, Format, by_name, from_names
@@ -29,25 +29,25 @@ def save(path: str | os.PathLike[str], record: Record) -> None:
     settings = {
         "at": record.parts.at,
         "plugin": _of_plugin(params.plugin),
-        "layout": names.of_layout(params.layout),
+        "layout": schema.of_layout(params.layout),
         "preset": params.preset,
         "lambda_1": params.lambda_1,
         "lambda_2": params.lambda_2,
-        "pooling": names.of_pooling(record.pooling),
+        "pooling": schema.of_pooling(record.pooling),
         "column_names": record.columns,
         "views": len(record.bank.spaces),
         "inputs": len(probe),
-        "strata": names.strata(record.calibration),
+        **schema.of_calibration(record.calibration),
     }
     arrays = {
         # The plug-in's variables go under the names that its module gives them.
         **folders.named_leaves({"weights": params.weights, "buffers": params.buffers}),
-        **by_name(names.SCALES, params.scales),
-        **by_name(names.HISTORY, record.history),
-        **by_name(names.bank(len(record.bank.spaces)), record.bank),
-        **by_name(names.calibration(settings, params.layout), record.calibration),
-        **by_name(names.probe(len(probe)), probe),
-        **by_name(names.FINGERPRINT, fingerprint.take(record.parts, record.probe)),
+        **by_name(schema.SCALES, params.scales),
+        **by_name(schema.HISTORY, record.history),
+        **by_name(schema.bank(len(record.bank.spaces)), record.bank),
+        **by_name(schema.calibration(settings, params.layout), record.calibration),
+        **by_name(schema.probe(len(probe)), probe),
+        **by_name(schema.FINGERPRINT, fingerprint.take(record.parts, record.probe)),
     }
     FORMAT.save(path, Contents(arrays, settings))
 
@@ -55,15 +55,14 @@ def save(path: str | os.PathLike[str], record: Record) -> None:
 def load(path: str | os.PathLike[str], parts: Split, plugin: adapter.Plugin | None) -> Record:
     """The record in the folder `path`, around the model `parts` and any `plugin` of the user's."""
     arrays, settings = contents = FORMAT.load(path)
-    layout = names.to_layout(settings["layout"])
+    layout = schema.to_layout(settings["layout"])
     probe = _same_model(path, contents, parts, layout)
     plugin = _to_plugin(path, settings["plugin"]) if plugin is None else plugin
-    structure, (weights, buffers) = adapter.outline(
-        plugin, shapes_of(parts, layout.kind, probe).activation
-    )
+    shapes = shapes_of(parts, layout.kind, with_answers(parts, probe))
+    structure, (weights, buffers) = adapter.outline(plugin, shapes.activation)
     params = Params(
         **_variables(path, arrays, {"weights": weights, "buffers": buffers}),
-        scales=from_names(names.SCALES, arrays),
+        scales=from_names(schema.SCALES, arrays),
         plugin=structure,
         layout=layout,
         preset=settings["preset"],
@@ -73,11 +72,11 @@ def load(path: str | os.PathLike[str], parts: Split, plugin: adapter.Plugin | No
     return Record(
         parts=parts,
         params=jax.device_put(params),
-        history=from_names(names.HISTORY, arrays),
-        bank=jax.device_put(from_names(names.bank(settings["views"]), arrays)),
+        history=from_names(schema.HISTORY, arrays),
+        bank=jax.device_put(from_names(schema.bank(settings["views"]), arrays)),
         probe=probe,
-        calibration=from_names(names.calibration(settings, layout), arrays),
-        pooling=names.to_pooling(settings["pooling"]),
+        calibration=from_names(schema.calibration(settings, layout), arrays),
+        pooling=schema.to_pooling(settings["pooling"]),
         columns=tuple(settings["column_names"]),
     )
 
@@ -92,15 +91,15 @@ def _same_model(path: Any, contents: Contents, parts: Split, layout: Layout) -> 
             f"here {parts.at!r}): {cause}. Split the model that it was fitted for, or fit again."
         )
 
-    leaves = from_names(names.probe(settings["inputs"]), arrays)
+    leaves = from_names(schema.probe(settings["inputs"]), arrays)
     try:
         probe = input_structure(parts).unflatten(leaves)
         found = fingerprint.take(parts, probe)
     except (TypeError, ValueError) as cause:
         raise refusal("it takes other inputs") from cause
     # An interval is in the output's own units, so the output must agree to within its errors.
-    error = float(arrays[names.SCALES.error].max()) if "interval" in layout.kind.offers else np.inf
-    if part := fingerprint.difference(from_names(names.FINGERPRINT, arrays), found, error):
+    error = float(arrays[schema.SCALES.error].max()) if "interval" in layout.kind.offers else np.inf
+    if part := fingerprint.difference(from_names(schema.FINGERPRINT, arrays), found, error):
         raise refusal(f"there is a difference in its {part}")
     return probe
 

@@ -16,7 +16,7 @@ class Record(NamedTuple):
     Attributes:
         parts, params, history: As in `Fitted`.
         bank: The reference points of `novelty`.
-        probe: Two made-up rows of input, by which the model is recognised.
+        probe: Made-up rows of input, by which the model is recognised.
         calibration: None before `calibrate`.
         pooling: How examples are reduced to the bank's views.
         columns: The names of a data frame's columns; empty for other input.

@@ -1,7 +1,7 @@
 """Answers from an export, with none of the model's code."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +9,13 @@ import numpy as np
 
 from cupid_jax import masks
 from cupid_jax.answers import uncertainty
+from cupid_jax.answers.deferring import Deferred
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.novelty.views import Pooling
-from cupid_jax.rows.checks import Shapes, check_mask, check_output, check_x
+from cupid_jax.rows.checks import Shapes, check_mask, check_prediction, check_x
 from cupid_jax.splitting import precision
-from cupid_jax.storage import names, upgrades
+from cupid_jax.storage import schema, upgrades
 from uq_jax import checks
 from uq_jax.rows import alignment, batches
 from uq_jax.storage import folders
@@ -25,11 +26,14 @@ _MOVED = 0.01  # Of an output's size and noise. Half precision can move it by a 
 
 
 class _Program:
-    """The exported function for one shape of example."""
+    """The exported function for one shape of example; for a large vocabulary, its `head` too."""
 
-    def __init__(self, blob: np.ndarray, signature: dict[str, Any]) -> None:
-        exported = jax.export.deserialize(bytearray(blob))
+    def __init__(self, arrays: dict[str, np.ndarray], index: int, signature: Any) -> None:
+        exported = jax.export.deserialize(bytearray(arrays[f"programs/{index}"]))
         self.call, self.signature = jax.jit(exported.call), signature
+        self.head: Any = None
+        if (blob := arrays.get(f"heads/{index}")) is not None:
+            self.head = jax.jit(jax.export.deserialize(bytearray(blob)).call)
         (self.weights, self.x, self.mask), _ = jax.tree.unflatten(
             exported.in_tree, exported.in_avals
         )
@@ -46,14 +50,14 @@ class _Program:
 
     def shapes(self, rows: int) -> Shapes:
         activation, output = ((rows, *self.signature[name]) for name in ("activation", "output"))
-        return Shapes(names.to_layout(self.signature["layout"]), activation, output)
+        return Shapes(schema.to_layout(self.signature["layout"]), activation, output)
 
 
 class Exported:
     """What `load_exported` returns: a model with its plug-in, bank and calibration.
 
     Attributes:
-        task: Either "classification" or "regression".
+        task: One of "classification", "multilabel" or "regression".
     """
 
     def __init__(
@@ -65,7 +69,7 @@ class Exported:
         self._weights = jax.device_put(folders.fill(programs[0].weights, arrays, "weights"))
         self._pooling = Pooling((), (), settings["masked"])
         self._layout = programs[0].shapes(1).layout
-        self._calibration = from_names(names.calibration(settings, self._layout), arrays)
+        self._calibration = from_names(schema.calibration(settings, self._layout), arrays)
 
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
         """As `Fitted.predict`, for any number of rows of a shape that was exported."""
@@ -85,11 +89,11 @@ class Exported:
 
         def run(*rows: Any) -> Measures:
             found = batches.map_rows(lambda some: program.call(self._weights, *some), rows, size)
-            return names.to_measures(found)
+            return schema.to_measures(found, self._layout.kind)
 
         with jax.enable_x64(self._x64):
             measures = run(named, tokens)
-            check_output("x", measures.output, np.arange(len(measures.output)))
+            check_prediction("x", measures, np.arange(len(measures.novelty)))
             rounded = {
                 k: a for k, a in given.items() if jnp.issubdtype(named[k].dtype, jnp.floating)
             }
@@ -99,7 +103,10 @@ class Exported:
                 self._refuse_moved(
                     rows, batches.take(measures, rows), run(some | nudged, their_tokens)
                 )
-        result = uncertainty.of(self._layout.kind, measures, self._calibration)
+        if program.head is not None:
+            head = _Head(program.head, self)
+            measures = measures._replace(output=Deferred(measures.output, head, shapes.output[1:]))
+        result = uncertainty.of(self._layout.kind, measures, self._calibration, mask)
         return alignment.remembering(labels, result)
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:
@@ -114,9 +121,8 @@ class Exported:
 
     def _refuse_moved(self, rows: np.ndarray, found: Measures, nudged: Measures) -> None:
         """Refuse `rows` whose output hangs on their last bit: the model is not here to be asked."""
-        output, other = (np.asarray(each.output, np.float64) for each in (found, nudged))
-        is_logit = self._layout.kind.logits(output) is not None
-        unit = 1 if is_logit else np.sqrt(found.aleatoric)
+        output, other = (np.asarray(_telling(each), np.float64) for each in (found, nudged))
+        unit = np.sqrt(found.aleatoric) if found.clues is None else 1
         if (moved := np.abs(other - output) > _MOVED * (np.abs(output) + unit)).any():
             raise precision.refusal("x", rows[checks.first_row(moved)])
 
@@ -130,6 +136,17 @@ class Exported:
                 "length, export again with an example of each: fitted.export(path, small, large)."
             )
         return known[found]
+
+
+class _Head(NamedTuple):
+    """A program's `head`, with the weights of its export."""
+
+    call: Any
+    served: Exported
+
+    def __call__(self, pieces: Any) -> tuple[Any, Any]:
+        with jax.enable_x64(self.served._x64):
+            return self.call(self.served._weights, pieces)
 
 
 def load_exported(path: str | os.PathLike[str]) -> Exported:
@@ -149,7 +166,7 @@ def load_exported(path: str | os.PathLike[str]) -> Exported:
     with jax.enable_x64(settings["x64"]):
         try:
             signatures = enumerate(settings["programs"])
-            programs = [_Program(arrays[f"programs/{i}"], each) for i, each in signatures]
+            programs = [_Program(arrays, index, each) for index, each in signatures]
             programs[0].compile()
         except Exception as cause:  # JAX does not say what it raises outside its window.
             raise ValueError(
@@ -159,6 +176,10 @@ def load_exported(path: str | os.PathLike[str]) -> Exported:
                 f"saved fit. {cause}"
             ) from cause
         return Exported(arrays, settings, programs)
+
+
+def _telling(measures: Measures) -> np.ndarray:
+    return measures.clues.odds if measures.prediction is None else measures.output
 
 
 def _described(named: dict[str, Any]) -> str:

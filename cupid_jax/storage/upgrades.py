@@ -1,17 +1,36 @@
 """The steps from each version of the formats `cupid` and `cupid-export` to the next."""
 
+from typing import Any
+
 import numpy as np
 
 from uq_jax.storage.formats import Contents
 
 
 def from_1_to_2(contents: Contents) -> Contents:
-    """Version 1 took each calibration score, even a pixel's or a token's, for a row of its own."""
-    arrays = dict(contents.arrays)
+    """Version 1 knew only logits and values, and a risk of four terms.
+
+    It took each calibration score, even a pixel's or a token's, for a row of its own.
+    """
+    arrays, settings = dict(contents.arrays), dict(contents.settings)
+    settings["shares"] = False
     arrays.pop("bank/low", None)  # It decided no answer.
     if "calibration/scores/values" in arrays:
         arrays["calibration/scores/block"] = np.ones((), np.int32)
     if "calibration/risks" in arrays:
         arrays["calibration/class_blocks"] = np.ones((), np.int32)
         arrays["calibration/rows"] = np.arange(len(arrays["calibration/risks"]), dtype=np.int32)
-    return Contents(arrays, contents.settings)
+        arrays["calibration/risk/weights"] = np.pad(arrays["calibration/risk/weights"], (0, 5))
+        arrays["calibration/risk/knee"] = np.full((), np.inf, np.float32)
+        arrays["calibration/risk/factor"] = np.ones((), np.float32)
+    if "programs" in settings:
+        settings["programs"] = [_with_output(each) for each in settings["programs"]]
+        return Contents(arrays, settings)
+    settings["pooling"] = settings["pooling"] | {"inner": True}
+    return Contents(arrays, _with_output(settings))
+
+
+def _with_output(settings: dict[str, Any]) -> dict[str, Any]:
+    layout = dict(settings["layout"])
+    layout["output"] = "logits" if layout.pop("classification") else "values"
+    return settings | {"layout": layout}

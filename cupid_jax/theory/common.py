@@ -11,6 +11,7 @@ from cupid_jax.pure import model
 from cupid_jax.pure.model import Params
 from cupid_jax.rows.checks import check_x
 from cupid_jax.splitting import Features, Split
+from cupid_jax.splitting.parts import is_black_box
 from uq_jax import checks
 
 
@@ -18,6 +19,8 @@ def rows_of(fitted: Fitted, x: Any) -> Any:
     """`x`, checked."""
     if not isinstance(fitted, Fitted):
         raise TypeError(f"fitted must be what cupid.fit returns, not {type(fitted).__name__}.")
+    if is_black_box(fitted.parts):
+        raise ValueError("The theory is about a network's layers, and a black box shows none.")
     return check_x("x", x)
 
 

@@ -127,11 +127,11 @@ def _gradients(kind: Output, parts: Split, x: Any, deviation: jax.Array) -> Grad
     def at(row: Any, step: jax.Array) -> Gradients:
         def outputs(parts: Split) -> jax.Array:
             features = parts.backbone(jax.tree.map(lambda leaf: leaf[None], row))
-            output = common.head(parts, features)(features.activation + step[None])
-            if (logits := kind.logits(output)) is None:
+            output = kind.read(common.head(parts, features)(features.activation + step[None]))
+            if "risk" not in kind.offers:
                 return output.mean()[None]
-            doubt = -jnp.expm1(losses.log_softmax(logits).max(axis=-1))
-            return jnp.stack([logits.max(axis=-1).mean(), doubt.mean()])
+            doubt = -jnp.expm1(losses.log_softmax(output).max(axis=-1))
+            return jnp.stack([output.max(axis=-1).mean(), doubt.mean()])
 
         def size(index: int) -> jax.Array:
             gradient = jax.grad(lambda parts: outputs(parts)[index], allow_int=True)(parts)

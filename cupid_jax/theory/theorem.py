@@ -72,11 +72,11 @@ def remainder(
     """
     features, deviation = common.probe(fitted, x, deviation)
     checks.choice("softmax", softmax, (None, True, False))
-    endings = {None: fitted.params.layout.kind.prediction, True: jax.nn.softmax, False: None}
+    kind = fitted.params.layout.kind
+    ending: Any = kind.read if softmax is False else kind.prediction
+    ending = jax.nn.softmax if softmax and "risk" not in kind.offers else ending
     steps = 2.0 ** -np.arange(0, 12, 0.5)
-    measured = [
-        _remainder(endings[softmax], fitted.parts, features, deviation, step) for step in steps
-    ]
+    measured = [_remainder(ending, fitted.parts, features, deviation, step) for step in steps]
     left, rounding = (np.array(values) for values in zip(*measured, strict=True))
     # Each row's slope is read at the smallest steps that rounding has not yet swamped.
     slopes = []
@@ -96,13 +96,13 @@ def _decompose(params: Params, parts: Split, x: Any) -> Decomposition:
     head = common.head(parts, features)
 
     def first_order(step: jax.Array) -> jax.Array:
-        change = common.push(head, features.activation, step)
+        change = common.push(lambda m: params.layout.kind.read(head(m)), features.activation, step)
         return params.layout.kind.linear_distance(result.output, change, params.scales.units)
 
     linear = jax.vmap(first_order, in_axes=1)(deviations).mean(axis=0)
     deviation = common.norm(deviations) / deviations.shape[1]
     sensitivity = linear / jnp.maximum(masks.spread(deviation, linear.shape), 1e-30)
-    epistemic = model.scores(params, result).epistemic
+    _, epistemic = model.uncertainties(params, result)
     return Decomposition(epistemic, linear, sensitivity, deviation)  # type: ignore[arg-type]
 
 
@@ -113,7 +113,10 @@ def _remainder(
 ) -> tuple[jax.Array, jax.Array]:
     """(N,) the remainder of the head and its `ending`, and what rounding alone could make it."""
     head, m = common.head(parts, features), features.activation
-    fn = head if ending is None else lambda m: ending(head(m))
+
+    def fn(m: jax.Array) -> jax.Array:
+        return ending(head(m))
+
     left = fn(m + step * deviation) - fn(m) - step * common.push(fn, m, deviation)
     # Outputs near zero are differences of larger numbers, and carry their rounding.
     size = common.norm(fn(m)) + common.norm(fn(m + deviation))

@@ -14,6 +14,7 @@ from cupid_jax.novelty.building import Known
 from cupid_jax.novelty.views import Vectors
 from cupid_jax.rows.activations import Cache, Encoder, Sample
 from cupid_jax.rows.sources import hold_back
+from cupid_jax.training import windows
 from cupid_jax.training.data import Data
 from cupid_jax.training.schedule import Schedule
 from uq_jax.hardware.devices import Devices
@@ -26,6 +27,7 @@ _HELD_CACHE_PARTS = 4  # They take at most one of so many parts of the cache.
 _VIEW_BYTES = 2**28  # For the views from which the bank is built.
 # The scales are measured in one call, on as many rows as fit in these bytes, within these counts.
 _SCALE_BYTES, _SCALE_ROWS = 2**25, (8, 4096)
+_SCALE_BATCHES = 4  # For a large vocabulary, on at most so many batches.
 # Rows count as memorised if unseen ones err this many times as much, and by this many standard
 # errors more. Errors are capped at this quantile, since one wild row is no evidence.
 _MEMORISED_RATIO, _MEMORISED_DOUBT, _CAP_QUANTILE = 2.5, 3, 0.99
@@ -56,6 +58,7 @@ class Feed:
         rng: np.random.Generator,
     ) -> None:
         self._encoder, self._data, self.devices = encoder, data, devices
+        self._batch_size, self._window = batch_size, windows.length(data.source.shapes, batch_size)
         self._row_bytes, view_bytes = encoder.row_bytes(data.source)
         capacity = max(budget.cache_bytes // self._row_bytes, 2 * devices.share(batch_size))
         most_views = _VIEW_BYTES // view_bytes
@@ -79,8 +82,11 @@ class Feed:
 
     def leading(self) -> Cache:
         """Enough training rows to measure the scales on, the same in every process."""
-        rows = np.clip(_SCALE_BYTES // self._row_bytes, *_SCALE_ROWS) // self.devices.processes
-        return self.devices.join(batches.take(self._known.cache, slice(max(rows, 1))))
+        rows = np.clip(_SCALE_BYTES // self._row_bytes, *_SCALE_ROWS)
+        if self._data.source.shapes.deferred:
+            rows = min(rows, _SCALE_BATCHES * self._batch_size)
+        sample = batches.take(self._known.cache, slice(max(rows // self.devices.processes, 1)))
+        return self.devices.join(windows.cut(sample, self._window, seed=0))
 
     def bank_rows(self) -> tuple[Known, Vectors]:
         """The training rows of all processes, and the views of the held-out ones."""
@@ -97,7 +103,8 @@ class Feed:
         rows = len(self._unseen.errors)
         count = min(math.ceil(max(self.devices.gather(rows)) / size), most)
         numbers = np.resize(np.arange(rows), (count, size))
-        return [batches.take(self._unseen.cache, chosen) for chosen in numbers]
+        whole = (batches.take(self._unseen.cache, chosen) for chosen in numbers)
+        return [windows.cut(batch, self._window, seed) for seed, batch in enumerate(whole)]
 
     def minibatches(self, schedule: Schedule, size: int, start: int) -> Iterator[Cache]:
         """The batches of `size` rows from step `start` on, each decided by its step alone.
@@ -118,7 +125,8 @@ class Feed:
                 order = np.random.default_rng([self._seed, fill, turn + 1])
                 # The last batch is filled up from the first, so that every batch has one shape.
                 numbers = np.resize(order.permutation(trainable), (steps_a_pass, size))
-            yield batches.take(cache, numbers[batch])
+            rows = batches.take(cache, numbers[batch])
+            yield windows.cut(rows, self._window, (self._seed, step))
 
     def _refill(self, fill: int) -> tuple[Cache, np.ndarray]:
         """Another sample, and the numbers of its rows that are not among the held-out ones."""

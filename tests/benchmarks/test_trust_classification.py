@@ -10,10 +10,10 @@ from scipy.spatial import distance
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.baselines.classification import chance_of_error, neighbour_distance
+from benchmarks.common.classification.problems import DEVELOPMENT, NEVER_TUNED, PROBLEMS, assemble
 from benchmarks.models import classifiers
 from benchmarks.models.classifiers import Recipe, train
 from benchmarks.trust.classification import rivals
-from benchmarks.trust.classification.problems import DEVELOPMENT, NEVER_TUNED, PROBLEMS, assemble
 
 RECIPE = Recipe(widths=(16,), epochs=20, learning_rate=1e-2)
 

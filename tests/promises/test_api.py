@@ -13,6 +13,7 @@ from hetgp_jax import cli as hetgp_cli
 
 MODULES = [
     *("cupid_jax", "cupid_jax.losses", "cupid_jax.plugins", "cupid_jax.theory"),
+    "cupid_jax.sklearn",
     *("hetgp_jax", "hetgp_jax.kernels", "hetgp_jax.likelihoods", "hetgp_jax.sklearn"),
     *("uq_jax.metrics", "uq_jax.plots", "uq_jax.report"),
 ]

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pandas as pd
@@ -89,3 +91,14 @@ def test_the_pixels_of_new_images_are_covered_on_average():
     assert pooled.mean() / len(new) < 0.9 < by_image.mean() / len(new) < 0.95
     with pytest.warns(UserWarning, match="at least 19 .* these count as 5"):
         assert conformal.Scores.of(held[0][:250], None, rows[:250]).quantile(0.95) == np.inf
+
+
+def test_with_shares_a_row_of_few_scores_counts_as_much_as_one_of_many():
+    # Ten rows have nine small scores each, and ten have one large score.
+    values, rows = np.r_[np.zeros(90), 1 + np.arange(10)], np.r_[np.arange(90) // 9, 10:20]
+    pooled = conformal.Scores.of(values, np.zeros(100), rows)
+    scores = dataclasses.replace(pooled, shares=np.float32(1 / np.bincount(rows)[rows]))
+    assert pooled.quantile(0.8) == 0
+    # Of 20 + 1 rows, 16.8 must be covered: the ten, and seven more.
+    assert scores.quantile(0.8) == scores.quantile(0.8, [0, 0])[1] == 7
+    assert jax.jit(lambda scores: scores.quantile(0.8))(scores) == 7

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sklearn.base import clone
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array
 
 
@@ -52,3 +53,28 @@ def untrained(estimator: Any) -> Any:
                 "other rows and pass it in sklearn.frozen.FrozenEstimator."
             ) from error
         return copy.deepcopy(estimator)
+
+
+def inherit_input_tags(tags: Tags, inner: Tags) -> None:
+    """A wrapper takes the cells that its estimator takes."""
+    for name in ("allow_nan", "categorical", "string", "positive_only"):
+        setattr(tags.input_tags, name, getattr(inner.input_tags, name))
+
+
+def check_folds(cv: Any) -> None:
+    """Refuse `cv="prefit"`, which other wrappers take."""
+    if isinstance(cv, str):
+        raise ValueError(
+            f"cv must be a number of folds or a splitter, not {cv!r}. For an estimator that is "
+            "already fitted, pass sklearn.frozen.FrozenEstimator(estimator)."
+        )
+
+
+def first_answers(splits: list[Any], answers: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that some fold holds out, and each one's answer from the first such fold.
+
+    `cross_val_predict` would refuse splitters such as `TimeSeriesSplit`, which skip rows.
+    """
+    held_out = np.concatenate([np.arange(rows)[test] for _, test in splits])
+    found, first = np.unique(held_out, return_index=True)
+    return found, np.concatenate(answers)[first]

@@ -81,7 +81,7 @@ def variant(
 @jax.jit
 def _one_pass(params: cupid.Params, parts: cupid.Split, x: Any) -> tuple[dict[str, Any], Any]:
     result = model.forward(params, parts, x)
-    _, aleatoric, epistemic = model.scores(params, result)
+    aleatoric, epistemic = model.uncertainties(params, result)
     return {"aleatoric": aleatoric, "epistemic": epistemic}, result.perturbed.mean(axis=1)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 import cupid_jax as cupid
-from benchmarks.trust.classification.problems import Problem
-from cupid_jax.answers import risk
+from benchmarks.common.classification.problems import Problem
+from cupid_jax.answers import clues, risk
 from cupid_jax.novelty import bank, units
+from cupid_jax.outputs.classes import Classes
 from cupid_jax.pure import model
 from cupid_jax.rows import activations
 from uq_jax.rows import batches
@@ -20,7 +21,7 @@ def scores(fitted: cupid.Fitted, problem: Problem, x: np.ndarray) -> dict[str, n
     """Each variant's score at `x`."""
     held, labels = problem.calibration
     pieces = batches.map_rows(lambda x: _pieces(fitted, x), np.concatenate([held, x]), 256)
-    distances, doubt, logits, aleatoric, deviation = pieces
+    distances, seen, aleatoric, deviation = pieces
     calibration = slice(len(held))
     centre, spread = units.usual(np.log(deviation[calibration]))
     deviation = (np.log(deviation) - centre) / spread
@@ -36,26 +37,29 @@ def scores(fitted: cupid.Fitted, problem: Problem, x: np.ndarray) -> dict[str, n
         "novelty: and an image's texture (the default)": novelties,
         "novelty: and the plug-in's |m' - m|": logsumexp(every, axis=1),
     }
-    wrong = logits[calibration].argmax(axis=1) != labels
-    for name, used, foreign in (
-        ("risk: the logits alone", (1, 1, 0, 0), False),
-        ("risk: and the aleatoric score", (1, 1, 0, 1), False),
-        ("risk: and the neighbours' classes", (1, 1, 1, 1), False),
-        ("risk: and novelty", (1, 1, 1, 1), True),
+    half = slice(0, len(held), 2)
+    wrong, evidence = seen.label[half] != labels[half], risk.evidence(seen, aleatoric, novelties)
+    for name, unused in (
+        ("risk: the logits alone", ("aleatoric", "doubt", "novelty")),
+        ("risk: and the aleatoric score", ("doubt", "novelty")),
+        ("risk: and the neighbours' classes", ("novelty",)),
+        ("risk: and novelty", ()),
     ):
-        evidence, half = risk.evidence(logits, doubt, aleatoric) * used, slice(0, len(held), 2)
-        weights = risk.fit(evidence[half], novelties[half] if foreign else None, wrong[half])
-        found[name] = risk.chance(weights, evidence, novelties)
+        used = evidence._replace(**dict.fromkeys(unused, np.zeros(len(novelties))))
+        fitted_risk = risk.fit(batches.take(used, half), wrong, used.novelty[half])
+        found[name] = risk.chance(fitted_risk, used)
     return {name: score[len(held) :] for name, score in found.items()}
 
 
 @jax.jit
 def _pieces(fitted: cupid.Fitted, x: jax.Array) -> tuple[Any, ...]:
     params = fitted.params
-    features, views, logits = activations.encode(
+    features, views, _, logits = activations.encode(
         params.layout, fitted._pooling, fitted.parts, x, None
     )
     result = model.forward(params, fitted.parts, features)
     moved = jnp.abs(result.reconstruction.mean(axis=1) - result.activation) / params.scales.spread
-    distances, doubt = bank.standard_distances(fitted._bank, views, logits.argmax(axis=1))
-    return distances, doubt, logits, model.scores(params, result).aleatoric, moved.mean(axis=1)
+    verdict = Classes().verdict(logits)
+    distances, doubt = bank.standard_distances(fitted._bank, views, verdict.label)
+    aleatoric, _ = model.uncertainties(params, result)
+    return distances, clues.alone(verdict, doubt), aleatoric, moved.mean(axis=1)

@@ -1,5 +1,6 @@
 """CUPID and its rivals on each classification problem: the measurements."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,10 +9,10 @@ import numpy as np
 
 import cupid_jax as cupid
 from benchmarks.baselines.classification import chance_of_error
+from benchmarks.common.classification.networks import networks
+from benchmarks.common.classification.problems import PROBLEMS, Problem
 from benchmarks.runner import Run
-from benchmarks.trust.classification import ablations, meaning, rivals
-from benchmarks.trust.classification.networks import networks
-from benchmarks.trust.classification.problems import PROBLEMS, Problem
+from benchmarks.trust.classification import ablations, rivals
 from uq_jax import conformal, metrics
 
 LEVELS = (0.9, 0.99)
@@ -30,8 +31,13 @@ region, over the factor outside it. The paper's preset is run for the first seed
 
 def measure(run: Run) -> dict[str, Any]:
     """The figures of each problem, for each seed."""
+    return for_each(run, _one)
+
+
+def for_each(run: Run, one: Callable[[Run, str, int], Any]) -> dict[str, Any]:
+    """`one` of each problem's name and each seed."""
     return {
-        name: [run.step(f"{name} {s}", partial(_one, run, name, s)) for s in run.seeds]
+        name: [run.step(f"{name} {s}", partial(one, run, name, s)) for s in run.seeds]
         for name in (["digits"] if run.quick else PROBLEMS)
     }
 
@@ -40,33 +46,30 @@ def _one(run: Run, name: str, seed: int) -> dict[str, Any]:
     problem = PROBLEMS[name](run.data)
     members = networks(name, problem, run.cache)
     parts = cupid.split(members[seed], problem.train[0][:2])
-    fit = partial(cupid.fit, parts, task="classification", key=seed, progress=False)
-    fitted = fit(*problem.train).calibrate(*problem.calibration)
+    fitted = cupid.fit(parts, *problem.train, task="classification", key=seed, progress=False)
+    fitted = fitted.calibrate(*problem.calibration)
 
     x = np.concatenate([problem.test[0], problem.withheld, problem.foreign])
     u, rows = fitted.predict(x), len(problem.test[1])
     wrong = u.prediction[:rows].argmax(axis=1) != problem.test[1]
     scores = {score: getattr(u, score) for score in ("risk", "aleatoric", "epistemic", "novelty")}
     scores |= rivals.scores(members, seed, problem, x) | ablations.scores(fitted, problem, x)
-    if seed == run.seeds[0]:
-        paper = fit(*problem.train, preset="paper", bank_size=0).predict(x)
-        scores |= {"paper's aleatoric": paper.aleatoric, "paper's epistemic": paper.epistemic}
 
     logits = np.asarray(jax.jit(members[seed])(problem.calibration[0]), np.float64)
     return {
         "error rate": wrong.mean(),
-        "scores": {name: _figures(problem, wrong, score) for name, score in scores.items()},
+        "scores": {name: figures(problem, wrong, score) for name, score in scores.items()},
         "Brier": {
             name: metrics.brier(wrong, scores[name][:rows])
             for name in ("risk", *rivals.PROBABILITIES)
         },
         "sets": [_sets(problem, u, logits, level) for level in LEVELS],
         "alarms": np.mean(u.novelty_p_value[:rows] < 0.05),
-        "meaning": meaning.measure(fit, problem, u.epistemic[:rows], seed),
     }
 
 
-def _figures(problem: Problem, wrong: np.ndarray, score: np.ndarray) -> dict[str, float]:
+def figures(problem: Problem, wrong: np.ndarray, score: np.ndarray) -> dict[str, float]:
+    """Of a `score` for the test rows, then the withheld ones, then the foreign ones."""
     clean, withheld, foreign = np.split(score, np.cumsum([len(wrong), len(problem.withheld)]))
 
     def detection(other: np.ndarray) -> float:

@@ -17,8 +17,8 @@ from benchmarks.baselines.classification import (
     log_chance_of_error,
     neighbour_distance,
 )
+from benchmarks.common.classification.problems import Problem
 from benchmarks.models.classifiers import Classifier
-from benchmarks.trust.classification.problems import Problem
 
 PROBABILITIES = ("max softmax", "Laplace", "MC dropout", "ensemble")  # are chances of error
 

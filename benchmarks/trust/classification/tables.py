@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.common.classification.problems import DEVELOPMENT, NEVER_TUNED
 from benchmarks.trust.classification.measuring import LEVELS
-from benchmarks.trust.classification.problems import DEVELOPMENT, NEVER_TUNED
 from uq_jax.table import Table
 
 _OURS = ("risk", "aleatoric", "epistemic", "novelty")
@@ -16,25 +16,39 @@ _HEADS = ("errors, AUROC", "withheld classes, AUROC", "foreign, AUROC", "mixed s
 
 def tables(figures: dict[str, Any]) -> list[Table]:
     """From the seeds' figures for each problem."""
-    problems = {name: _mean(runs) for name, runs in figures.items()}
-    groups = {
-        title: {name: problems[name] for name in names if name in problems}
-        for title, names in (("development", DEVELOPMENT), ("never tuned on", NEVER_TUNED))
-    }
-    groups = {title: group for title, group in groups.items() if group}
+    groups = _groups(figures)
     means = {title: _mean(list(group.values())) for title, group in groups.items()}
-    whole = _mean(list(problems.values()))
+    whole = _mean([problem for group in groups.values() for problem in group.values()])
     names = [name for name in whole["scores"] if ":" not in name]
     variants = [name for name in whole["scores"] if ":" in name]
     return [
         *(_scores(m, names, f"Classification, {title}: means") for title, m in means.items()),
         _by_problem(groups, _margins, "CUPID beside the best rival on each problem"),
         _by_problem(groups, _promises, "Label sets, and false alarms of novelty_p_value at 0.05"),
-        _by_problem(
-            groups, lambda p: p["meaning"], "Aleatoric in a spoiled region, epistemic in a thin one"
-        ),
         _scores(whole, variants, "What each part adds, over all problems"),
     ]
+
+
+def of_meaning(figures: dict[str, Any]) -> list[Table]:
+    """From the figures of the part `meaning`."""
+    groups, title = _groups(figures), "Aleatoric in a spoiled region, epistemic in a thin one"
+    means = {name: _mean(list(group.values())) for name, group in groups.items()}
+    return [
+        _by_problem(groups, lambda problem: problem["meaning"], title),
+        *(
+            _scores(m, list(m["scores"]), f"The paper's preset, {name}")
+            for name, m in means.items()
+        ),
+    ]
+
+
+def _groups(figures: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The mean over the seeds of each problem, by whether the defaults were chosen on it."""
+    groups = {
+        title: {name: _mean(figures[name]) for name in names if name in figures}
+        for title, names in (("development", DEVELOPMENT), ("never tuned on", NEVER_TUNED))
+    }
+    return {title: group for title, group in groups.items() if group}
 
 
 def _mean(runs: Sequence[Any]) -> Any:
@@ -66,7 +80,7 @@ def _margins(problem: dict[str, Any]) -> dict[str, float]:
     rivals = [
         figures
         for name, figures in scores.items()
-        if name not in (*_OURS, "ensemble") and ":" not in name and not name.startswith("paper")
+        if name not in (*_OURS, "ensemble") and ":" not in name
     ]
 
     def novel(figures: dict[str, float]) -> float:

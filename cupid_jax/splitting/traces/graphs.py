@@ -41,6 +41,11 @@ class Node:
         """Which kind of layer it could be: dense, conv or neither."""
         return _PRODUCTS.get(self.operation)
 
+    @property
+    def broadcast_axes(self) -> tuple[int, ...]:
+        """Of a `broadcast_in_dim`: where each axis of its input goes."""
+        return tuple(self.equation.params["broadcast_dimensions"])
+
     def holds_product(self) -> bool:
         """Whether it is a loop, branch or custom-gradient call with a matrix product inside."""
         return any(e.primitive.name in _PRODUCTS for e in _nested(self.equation))

@@ -159,8 +159,9 @@ def _jaxpr(model: Model, example: Example, rows: int, copy: Callable[[Model], Mo
         raise TypeError(f"model calls a linen module without its variables. {_BIND}") from error
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
         raise TypeError(
-            "model must be a function that jax.jit can trace. For a model of another framework, "
-            "compute its activations there, write its head in JAX, and split that at='input'."
+            "model must be a function that jax.jit can trace. Split any other classifier "
+            "at='output', as a black box. Or compute a network's activations in its own framework, "
+            "write its head in JAX, and split that at='input'."
         ) from error
     except Exception as error:
         raise ValueError(

@@ -1,41 +1,76 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from cupid_jax.answers import risk
+from cupid_jax.answers import clues, risk
+from cupid_jax.outputs.protocol import Verdict
+
+WEIGHTS = np.array([0.5, 1.1, 1.5, 0.4, 0.3, -0.4, 0.6, 0.2, 0.3])
 
 
 def simulated(rows, weights):
     rng = np.random.default_rng(0)
-    evidence = np.c_[np.ones(rows), rng.normal([-3, 0, 0], [2, 0.5, 1], (rows, 3))]
-    return evidence, rng.random(rows) < expit(evidence @ weights)
+    terms = np.c_[np.ones(rows), rng.normal(-3, 2, rows), rng.normal(0, 0.7, (rows, 7))]
+    return risk.Evidence(*terms.T), rng.random(rows) < expit(terms @ weights)
+
+
+def fit(evidence, wrong):
+    return risk.fit(evidence, wrong, evidence.novelty)
 
 
 def test_with_many_rows_it_is_logistic_regression():
-    evidence, wrong = simulated(50_000, [0.5, 1.1, 1.5, 0.4])
-    other = LogisticRegression(C=1e6).fit(evidence[:, 1:], wrong)
-    fitted = risk.fit(evidence, None, wrong)
+    evidence, wrong = simulated(50_000, WEIGHTS)
+    terms = np.column_stack(evidence[1:])
+    other, fitted = LogisticRegression(C=1e6).fit(terms, wrong), fit(evidence, wrong)
     np.testing.assert_allclose(fitted.weights, [*other.intercept_, *other.coef_[0]], atol=0.02)
-    chances = risk.chance(fitted, evidence, np.full(len(wrong), 50.0))
-    np.testing.assert_allclose(chances, other.predict_proba(evidence[:, 1:])[:, 1], atol=0.01)
+    chances = risk.chance(fitted._replace(offset=-1e4), evidence)
+    np.testing.assert_allclose(chances, other.predict_proba(terms)[:, 1], atol=0.01)
 
 
 def test_no_evidence_can_count_against_its_meaning():
-    evidence, wrong = simulated(5000, [-3, -0.5, -2, -1])
-    assert (risk.fit(evidence, None, wrong).weights[1:] >= 0).all()
+    found = risk.Evidence(*fit(*simulated(5000, -WEIGHTS)).weights)
+    assert min(found.odds, found.doubt, found.aleatoric, found.runner_up, found.novelty) >= 0
 
 
 def test_with_no_errors_it_still_follows_the_logits():
-    evidence, _ = simulated(100, np.zeros(4))
-    fitted = risk.fit(evidence, None, np.zeros(100, bool))
+    evidence, _ = simulated(100, WEIGHTS)
+    fitted = fit(evidence, np.zeros(100, bool))
     assert fitted.weights[1] > 0.3
-    assert 0 < risk.chance(fitted, evidence, np.zeros(100)).mean() < 0.02
+    assert 0 < risk.chance(fitted, evidence).mean() < 0.02
+
+
+def test_unanimous_votes_that_are_sometimes_wrong_do_not_flatten_the_rest():
+    evidence, _ = simulated(20_000, WEIGHTS)
+    odds = np.where(evidence.odds < -4, -30, evidence.odds)
+    truth = expit(np.maximum(odds, -5))
+    evidence = evidence._replace(odds=odds)
+    fitted = fit(evidence, np.random.default_rng(1).random(20_000) < truth)
+    assert np.abs(risk.chance(fitted._replace(offset=-1e4), evidence) - truth).mean() < 0.015
 
 
 def test_a_sure_answer_is_as_likely_wrong_as_not_far_enough_out():
-    evidence, _ = simulated(4000, np.zeros(4))
-    novelties = np.random.default_rng(1).normal(7, 2, 4000)
-    fitted = risk.fit(evidence, novelties, np.arange(4000) % 20 == 0)
-    sure = np.array([[-1e3, 0, 0, 0]]) * np.sign(fitted.weights[0])
-    assert risk.chance(fitted, sure, np.array([7 + 2 * 3.75])) == pytest.approx(0.5, abs=0.05)
+    evidence, _ = simulated(4000, WEIGHTS)
+    fitted = fit(evidence, np.arange(4000) % 20 == 0)
+    sure = fitted._replace(weights=-1e3 * np.eye(9)[0])
+    far = risk.Evidence(*np.ones((9, 1)))._replace(novelty=np.array([0.7 * 4]))
+    assert risk.chance(sure, far) == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_neighbours_of_a_token_are_two_on_each_side_but_for_padding():
+    chance = np.array([[0.1, 0.2, 0.3, 0.4, 0.5]])
+    verdict = Verdict(jnp.array([[0, 0, 1, 0, 2]]), jnp.log(chance / (1 - chance)), 0 * chance)
+    found = clues.of(verdict, jnp.zeros(1), (1,), jnp.array([[True] * 4 + [False]]))
+    near = np.array([0.5 / 2, 0.8 / 3, 0.7 / 3, 0.5 / 2])
+    np.testing.assert_allclose(found.near[0, :4], np.log1p(100 * near), rtol=1e-5)
+    np.testing.assert_allclose(found.edge[0, :4], [1 / 2, 1 / 3, 1, 1 / 2], rtol=1e-5)
+    np.testing.assert_allclose(found.whole, np.log1p(25), rtol=1e-5)
+
+
+def test_levelling_matches_the_error_rate_and_keeps_the_order():
+    evidence, wrong = simulated(4000, WEIGHTS)
+    low = fit(evidence, wrong & (np.arange(4000) % 2 == 0))
+    before, after = (risk.chance(r, evidence) for r in (low, risk.levelled(low, evidence, wrong)))
+    assert after.mean() == pytest.approx(wrong.mean(), abs=1e-3) != before.mean()
+    np.testing.assert_array_equal(np.argsort(before), np.argsort(after))

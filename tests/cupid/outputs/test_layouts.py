@@ -59,7 +59,12 @@ def test_a_plugin_learns_at_an_inner_cut_of_every_kind_of_model(name):
     ],
 )
 def test_outputs_are_a_map_only_if_they_line_up(task, activation, output, axis, per_position):
-    layout = Layout.of(outputs.of(task), (1, *activation), (1, *output), axis)
+    layout = Layout.of(
+        outputs.KINDS["values" if task == "regression" else "logits"],
+        (1, *activation),
+        (1, *output),
+        axis,
+    )
     assert layout.per_position == per_position
 
 

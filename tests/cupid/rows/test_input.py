@@ -18,7 +18,6 @@ from problems import (
 from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
-from cupid_jax import outputs
 from cupid_jax.rows import sources
 
 
@@ -73,26 +72,6 @@ def test_bad_input_is_refused_before_training(change, message, monkeypatch):
     data, options = change(*digits()[0])
     with pytest.raises((ValueError, TypeError), match=message):
         classify(*data, **options)
-
-
-@pytest.mark.parametrize(
-    ("ending", "message"),
-    [
-        (jax.nn.softmax, "probabilities.*logits"),
-        (lambda z: z[:, 0], "single logit"),
-        (lambda z: jax.nn.sigmoid(z[:, :1]), "single logit"),
-    ],
-)
-def test_a_model_that_does_not_return_logits(ending, message):
-    model, x = linear(3)
-    parts = cupid.split(lambda x: ending(model(x)), x[:2])
-    with pytest.raises(ValueError, match=message):
-        cupid.fit(parts, x, np.zeros(200), task="classification")
-
-
-def test_outputs_that_look_like_sigmoids_get_a_warning():
-    with pytest.warns(UserWarning, match="between 0 and 1.*sigmoid"):
-        outputs.of("classification").check_sample(np.random.default_rng(0).random((40, 5)), None)
 
 
 def test_images_that_look_channels_first_get_a_warning(monkeypatch):

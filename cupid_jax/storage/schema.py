@@ -5,7 +5,10 @@ Arrays are given as a twin of their pytree that has a name at each leaf.
 
 from typing import Any
 
+import jax
+
 from cupid_jax import outputs
+from cupid_jax.answers import clues
 from cupid_jax.answers.calibration import Calibration, Mistakes
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import Risk
@@ -13,10 +16,12 @@ from cupid_jax.novelty.bank import Bank
 from cupid_jax.novelty.spaces import Space
 from cupid_jax.novelty.views import Pooling
 from cupid_jax.outputs.layout import Layout
+from cupid_jax.outputs.protocol import Output
 from cupid_jax.pure.scales import Scales
 from cupid_jax.storage.fingerprint import Fingerprint
 from cupid_jax.training.schedule import History
 from uq_jax.conformal import Scores
+from uq_jax.storage.formats import by_name, from_names
 
 SCALES = Scales(
     centre="scales/centre",
@@ -55,9 +60,11 @@ def bank(views: int) -> Bank:
     return Bank(spaces, labels="bank/labels", centre="bank/centre", spread="bank/spread")
 
 
-def strata(calibration: Calibration | None) -> tuple[str | None, ...] | None:
-    """The setting `strata`: their names, or None if there is no calibration."""
-    return None if calibration is None else calibration.scores.names
+def of_calibration(calibration: Calibration | None) -> dict[str, Any]:
+    """As settings: the strata's names, or None with no calibration; and whether it has shares."""
+    scores = None if calibration is None else calibration.scores
+    shares = scores is not None and scores.shares is not None
+    return {"strata": None if scores is None else scores.names, "shares": shares}
 
 
 def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
@@ -69,14 +76,17 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
         codes="calibration/scores/codes",
         names=tuple(settings["strata"]),
         block="calibration/scores/block",
+        shares="calibration/scores/shares" if settings["shares"] else None,
     )
     mistakes = Mistakes(
         classes="calibration/classes",
         blocks="calibration/class_blocks",
         risk=Risk(
             weights="calibration/risk/weights",
+            knee="calibration/risk/knee",
             slope="calibration/risk/slope",
             offset="calibration/risk/offset",
+            factor="calibration/risk/factor",
         ),
         risks="calibration/risks",
         wrong="calibration/wrong",
@@ -92,7 +102,7 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
 def of_layout(layout: Layout) -> dict[str, Any]:
     """`layout` as settings."""
     return {
-        "classification": layout.kind.task == "classification",
+        "output": next(name for name, kind in outputs.KINDS.items() if kind == layout.kind),
         "per_position": layout.per_position,
         "channels_first": layout.channels_first,
         "output_channels_first": layout.output_channels_first,
@@ -102,7 +112,7 @@ def of_layout(layout: Layout) -> dict[str, Any]:
 def to_layout(settings: dict[str, Any]) -> Layout:
     """The inverse of `of_layout`."""
     return Layout(
-        kind=outputs.of("classification" if settings["classification"] else "regression"),
+        kind=outputs.KINDS[settings["output"]],
         per_position=settings["per_position"],
         channels_first=settings["channels_first"],
         output_channels_first=settings["output_channels_first"],
@@ -111,34 +121,58 @@ def to_layout(settings: dict[str, Any]) -> Layout:
 
 def of_pooling(pooling: Pooling) -> dict[str, Any]:
     """`pooling` as settings."""
-    return {"leaves": pooling.leaves, "grids": pooling.grids, "masked": pooling.masked}
+    return {
+        "leaves": pooling.leaves,
+        "grids": pooling.grids,
+        "masked": pooling.masked,
+        "inner": pooling.inner,
+    }
 
 
 def to_pooling(settings: dict[str, Any]) -> Pooling:
     """The inverse of `of_pooling`."""
     grids = tuple(tuple(grid) for grid in settings["grids"])
-    return Pooling(leaves=tuple(settings["leaves"]), grids=grids, masked=settings["masked"])
+    return Pooling(
+        tuple(settings["leaves"]), grids, masked=settings["masked"], inner=settings["inner"]
+    )
 
 
-def of_measures(measures: Measures, layout: Layout) -> dict[str, Any]:
-    """`measures` as an exported program returns them."""
+_CLUES = clues.Clues(
+    label="label",
+    odds="odds",
+    runner_up="runner_up",
+    doubt="doubt",
+    near="near",
+    whole="whole",
+    edge="edge",
+)
+
+
+def of_measures(measures: Measures) -> dict[str, Any]:
+    """`measures` as an exported program returns them. A large vocabulary's logits are pieces."""
+    output = jax.tree.leaves(measures.output) if measures.prediction is None else measures.output
     return {
         "prediction": measures.prediction,
         "aleatoric": measures.aleatoric,
         "epistemic": measures.epistemic,
         "novelty": measures.novelty,
-        "logits": layout.kind.logits(measures.output),
-        "doubt": measures.doubt,
+        "logits": None if measures.clues is None else output,
+        **({} if measures.clues is None else by_name(_CLUES, measures.clues)),
     }
 
 
-def to_measures(results: dict[str, Any]) -> Measures:
+def to_measures(results: dict[str, Any], kind: Output) -> Measures:
     """The inverse of `of_measures`."""
+    logits, found = results["logits"], None
+    if _CLUES.label in results:
+        found = from_names(_CLUES, results)
+    elif logits is not None and (verdict := kind.verdict(logits)):  # A program of version 1.
+        found = clues.alone(verdict, results["doubt"])
     return Measures(
-        output=results["prediction"] if results["logits"] is None else results["logits"],
+        output=results["prediction"] if logits is None else logits,
         prediction=results["prediction"],
         aleatoric=results["aleatoric"],
         epistemic=results["epistemic"],
         novelty=results["novelty"],
-        doubt=results["doubt"],
+        clues=found,
     )

@@ -43,8 +43,8 @@ def covertype(folder: Path) -> Problem:
 
 def fashion(folder: Path) -> Problem:
     """28x28 grey images. Pullovers, sandals and bags are withheld; CIFAR-10 is foreign."""
-    x, y = _fashion_mnist(folder, "train")
-    foreign = _cifar(folder, side=28, mode="L")
+    x, y = fashion_mnist(folder, "train")
+    foreign = cifar(folder, side=28, mode="L")
     return assemble(x, y, withhold=(2, 5, 8), train=8000, calibration=2000, foreign=foreign)
 
 
@@ -54,7 +54,7 @@ def digits(folder: Path) -> Problem:
 
     x, y = load_digits(return_X_y=True)
     x = x.reshape(-1, 8, 8, 1) * (255 / 16)
-    foreign = _resize(_fashion_mnist(folder, "t10k")[0][:600, ..., 0], side=8, mode="L")
+    foreign = _resize(fashion_mnist(folder, "t10k")[0][:600, ..., 0], side=8, mode="L")
     return assemble(x, y, withhold=(4, 6), train=500, calibration=300, foreign=foreign)
 
 
@@ -82,15 +82,15 @@ def ham10000(folder: Path) -> Problem:
         # One image of each lesion, so that no lesion is on both sides of a split.
         _, rows = np.unique(file["lesion_id"], return_index=True)
         x, y = _resize(file["x"][rows], side=24, mode="RGB"), file["y"][rows]
-    foreign = _cifar(folder, side=24, mode="RGB")
+    foreign = cifar(folder, side=24, mode="RGB")
     return assemble(x, y, withhold=(0, 3, 6), train=4000, calibration=1000, foreign=foreign)
 
 
 def binary_fashion(folder: Path) -> Problem:
     """784 black or white pixels. Trousers, coats and boots are withheld; CIFAR-10 is foreign."""
-    x, y = _fashion_mnist(folder, "t10k")  # none of these images is in `fashion`
+    x, y = fashion_mnist(folder, "t10k")  # none of these images is in `fashion`
     x, foreign = (
-        (images > 127).reshape(len(images), -1) for images in (x, _cifar(folder, side=28, mode="L"))
+        (images > 127).reshape(len(images), -1) for images in (x, cifar(folder, side=28, mode="L"))
     )
     return assemble(x, y, withhold=(1, 4, 9), train=3500, calibration=1000, foreign=foreign)
 
@@ -186,7 +186,7 @@ def _mlbench(folder: Path, name: str, label: str) -> Labelled:
     return frame.drop(columns=label).astype(float).to_numpy(), frame[label].cat.codes.to_numpy()
 
 
-def _fashion_mnist(folder: Path, part: str) -> Labelled:
+def fashion_mnist(folder: Path, part: str) -> Labelled:
     def read(name: str, header_bytes: int) -> np.ndarray:
         path = locate(folder, f"fashion-mnist/{part}-{name}-ubyte.gz")
         return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header_bytes)
@@ -194,7 +194,7 @@ def _fashion_mnist(folder: Path, part: str) -> Labelled:
     return read("images-idx3", 16).reshape(-1, 28, 28, 1), read("labels-idx1", 8)
 
 
-def _cifar(folder: Path, side: int, mode: str) -> np.ndarray:
+def cifar(folder: Path, side: int, mode: str) -> np.ndarray:
     with np.load(locate(folder, "cifar10_test.npz")) as file:
         return _resize(file["x"][:MAX_NOVEL_ROWS], side, mode)
 

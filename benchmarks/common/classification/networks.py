@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchmarks.common.classification.problems import Problem
 from benchmarks.models.classifiers import Classifier, Recipe, train
-from benchmarks.trust.classification.problems import Problem
 
 ENSEMBLE_SEEDS = (0, 1, 2, 3, 4)
 RECIPES = {

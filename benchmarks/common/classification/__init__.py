@@ -1,0 +1,1 @@
+"""Classification problems with withheld classes and foreign inputs, and their networks."""

@@ -1,0 +1,233 @@
+"""CUPID as a scikit-learn estimator, which gives any classifier risks, sets and a novelty."""
+
+import dataclasses
+import numbers
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GroupKFold, StratifiedKFold, check_cv
+from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from cupid_jax import fitting
+from cupid_jax.answers.uncertainty import Uncertainty
+from cupid_jax.fitted import Fitted
+from cupid_jax.rows.sources import hold_back
+from cupid_jax.splitting import black_box, parts
+from cupid_jax.splitting.black_box import Answered
+from uq_jax import conformal
+from uq_jax.frames import estimators
+from uq_jax.frames.columns import Encoding
+from uq_jax.report import Report
+from uq_jax.rows import alignment, batches, seen
+from uq_jax.rows.seen import Seen
+
+__all__ = ["CupidClassifier"]
+
+# This share of the rows calibrates, up to a number past which the bank gains more from them.
+_CALIBRATION_SHARE, _MOST_CALIBRATION_ROWS = 0.4, 10_000
+_FEWEST_ROWS = 8
+
+
+class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """A classifier whose out-of-fold probabilities are judged by CUPID, as a black box's.
+
+    `X` is an array or a data frame. The classifier gets its columns as they are, and CUPID encodes
+    numbers, dates, times, text and empty cells for itself. `y` holds class names of any type.
+
+    Args:
+        estimator: Any classifier or pipeline with `predict_proba`. Wrap one that is already fitted
+            in `sklearn.frozen.FrozenEstimator`, and give `fit` rows that it was not trained on.
+        cv: The number of shuffled, stratified folds, or any splitter or list of splits.
+        n_jobs: How many folds to fit at once.
+        random_state: Decides the folds and CUPID's fit.
+
+    Attributes:
+        estimator_: The classifier, fitted on all rows.
+        classes_: The class names, in the order of the probabilities.
+        columns_: A table of how CUPID uses each column, to print.
+        n_features_in_: The number of columns in `fit`.
+        feature_names_in_: Their names, if `X` was a data frame with names of text.
+    """
+
+    def __init__(
+        self, estimator: Any, *, cv: Any = 5, n_jobs: int | None = None, random_state: Any = 0
+    ) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit the classifier and CUPID, and calibrate. Each of the `groups` stays together."""
+        self._check_settings()
+        alignment.check(x=X, y=y, groups=groups)
+        X = estimators.table(X)
+        validate_data(self, X, y, skip_check_array=True)
+        y = _class_names(y)
+        check_consistent_length(X, y, groups)
+        if len(y) < _FEWEST_ROWS:
+            raise ValueError(f"X has {len(y)} sample(s), and at least {_FEWEST_ROWS} are needed.")
+        self._labels = list(X.columns) if hasattr(X, "columns") else None
+        frame = estimators.frame(X, self._labels)
+        self._encoding = Encoding.of(frame)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+
+        trained = estimators.untrained(self.estimator).fit(X, y)
+        self.classes_ = np.asarray(trained.classes_)
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"y has only one class, {self.classes_.tolist()[0]!r}. At least two are needed."
+            )
+        if isinstance(self.estimator, FrozenEstimator):
+            rows, probabilities = np.arange(len(y)), trained.predict_proba(X)
+        else:
+            rows, probabilities = self._out_of_fold(X, y, groups, seed)
+        answered = black_box.answered(self._encoding.inputs(frame.iloc[rows]), probabilities, "X")
+        groups = None if groups is None else conformal.labels("groups", groups, len(y))[rows]
+        y = self._numbers(y)[rows]
+        self._fitted = _calibrated(answered, y, groups, seed)
+        self._seen = Seen(seen.hashes((answered.inputs, y)))
+        self.estimator_, self.columns_ = trained, self._encoding.summary()
+        return self
+
+    def calibrate(self, X: Any, y: Any, *, strata: Any = None) -> Self:
+        """Calibrate again, on rows that `fit` never saw, for which the guarantees are exact."""
+        alignment.check(x=X, y=y, strata=strata)
+        rows, y = self._answered(X), self._numbers(_class_names(y))
+        check_consistent_length(rows.inputs, y)
+        fresh = self._seen.fresh(seen.hashes((rows.inputs, y)))
+        self._fitted = self._fitted.calibrate(rows, y, mask=fresh, strata=strata)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The name of the most probable class."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The classifier's own probabilities."""
+        X = self._checked(X)
+        return self.estimator_.predict_proba(X)
+
+    def predict_risk(self, X: Any) -> np.ndarray:
+        """(N,) the chance that `predict` is wrong."""
+        return self.predict_uncertainty(X).risk
+
+    def predict_set(
+        self, X: Any, level: float = 0.9, *, by_class: bool = False, strata: Any = None
+    ) -> pd.DataFrame:
+        """A column for each class, true where it is in the row's set, as in `label_set`."""
+        sets = self.predict_uncertainty(X).label_set(level, by_class=by_class, strata=strata)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(sets, index=index, columns=self.classes_)
+
+    def predict_uncertainty(self, X: Any) -> Uncertainty:
+        """All of CUPID's scores, with classes in the order of `classes_`."""
+        labels, rows = alignment.check(x=X), self._answered(X)
+        return alignment.remembering(labels, self._fitted.predict(rows))
+
+    def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:
+        """Accept the rows whose `predict_risk` is at most this, as in `Fitted.threshold`."""
+        check_is_fitted(self, "estimator_")
+        return self._fitted.threshold(max_error, confidence)
+
+    def report(self, X: Any, y: Any) -> Report:
+        """How well `risk` finds the errors on unseen rows, beside the classifier's confidence."""
+        alignment.check(x=X, y=y)
+        rows = self._answered(X)
+        return self._fitted.report(rows, self._numbers(_class_names(y)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        estimators.inherit_input_tags(tags, inner)
+        tags.classifier_tags.multi_class = getattr(inner.classifier_tags, "multi_class", True)
+        return tags
+
+    def _check_settings(self) -> None:
+        if not hasattr(self.estimator, "predict_proba"):
+            raise TypeError(
+                f"estimator must be a classifier with predict_proba, not {self.estimator!r}. "
+                "sklearn.calibration.CalibratedClassifierCV gives any classifier one."
+            )
+        estimators.check_folds(self.cv)
+
+    def _checked(self, X: Any) -> Any:
+        check_is_fitted(self, "estimator_")
+        X = estimators.in_order(estimators.table(X), self._labels)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return X
+
+    def _answered(self, X: Any) -> Answered:
+        X = self._checked(X)
+        frame = estimators.frame(X, self._labels)
+        inputs = self._encoding.inputs(frame)
+        self._encoding.warn_of_surprises(frame)
+        return black_box.answered(inputs, self.estimator_.predict_proba(X), "X")
+
+    def _numbers(self, names: np.ndarray) -> np.ndarray:
+        found = pd.Index(self.classes_).get_indexer(pd.Index(names))
+        if (found < 0).any():
+            raise ValueError(
+                f"y has {names[found < 0].tolist()[0]!r} in row {found.argmin()}, and the "
+                f"classifier knows only {self.classes_.tolist()}. Rename it, or drop its rows."
+            )
+        return found
+
+    def _out_of_fold(
+        self, X: Any, y: np.ndarray, groups: Any, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        cv = self.cv
+        if isinstance(cv, numbers.Integral):
+            _, counts = np.unique(y if groups is None else groups, return_counts=True)
+            splitter, most = (
+                (StratifiedKFold, counts.max()) if groups is None else (GroupKFold, len(counts))
+            )
+            cv = splitter(min(int(cv), max(most, 2)), shuffle=True, random_state=seed)
+        splits = list(check_cv(cv).split(X, y, groups))
+        found = Parallel(n_jobs=self.n_jobs)(
+            delayed(_fold)(estimators.untrained(self.estimator), X, y, self.classes_, split)
+            for split in splits
+        )
+        return estimators.first_answers(splits, found, len(y))
+
+
+def _class_names(y: Any) -> np.ndarray:
+    y = column_or_1d(y, warn=True)
+    if (empty := pd.isna(y)).any():
+        raise ValueError(
+            f"y is empty (NaN) in row {empty.argmax()}. Label such rows, or drop them."
+        )
+    check_classification_targets(y)
+    return y
+
+
+def _fold(estimator: Any, X: Any, y: np.ndarray, classes: np.ndarray, split: Any) -> np.ndarray:
+    """The probabilities of a fold's test rows. A class that its other rows lack gets 0."""
+    kept, test = split
+    found = estimator.fit(_safe_indexing(X, kept), y[kept]).predict_proba(_safe_indexing(X, test))
+    probabilities = np.zeros((len(found), len(classes)))
+    probabilities[:, pd.Index(classes).get_indexer(estimator.classes_)] = found
+    return probabilities
+
+
+def _calibrated(rows: Answered, y: np.ndarray, groups: Any, seed: int) -> Fitted:
+    """Fitted on some of the rows, and calibrated on the others."""
+    rng, split = np.random.default_rng(seed), parts.of_answers(batches.take(rows, slice(2)))
+    sides = hold_back(np.arange(len(y)), groups, _CALIBRATION_SHARE, _MOST_CALIBRATION_ROWS, rng)
+    (x, y_fit, groups), (x_held, y_held, _) = (batches.take((rows, y, groups), s) for s in sides)
+    fitted = fitting.fit(
+        split, x, y_fit, task="classification", groups=groups, key=seed, progress=False
+    )
+    # The two sides share no row, so a row that equals a fitted one is no cause to leave it out.
+    return dataclasses.replace(fitted, _seen=Seen()).calibrate(x_held, y_held)
