@@ -19,11 +19,12 @@ from hetgp_jax.pure import model
 from hetgp_jax.pure.presets import MAX_BATCH_SIZE, Preset
 from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.scaling import Scaling
-from hetgp_jax.rows.sources import Layout, Source
+from hetgp_jax.rows.sources import Layout, Source, TrainingSource
 from hetgp_jax.storage import fits
 from hetgp_jax.supports.link import Link
 from hetgp_jax.supports.support import Support
-from hetgp_jax.tracking.tracker import Asked, Tracker
+from hetgp_jax.tracking.asked import Asked
+from hetgp_jax.tracking.tracker import Tracker
 from uq_jax import checks, conformal
 from uq_jax.carrying import carried
 from uq_jax.hardware.compiling import quick_jit
@@ -117,8 +118,10 @@ class FittedGP:
                 "np.arange(len(y)) if the rows are in order."
             )
         plain = dataclasses.replace(self, _calibration=None, _tracker=None)
-        for rows in Source(x, y, prediction, self._layout):
-            asked = Asked(rows.x, rows.prediction, plain.predict(rows.x, rows.prediction)._latent)
+        firm = [s if given else None for s, given in zip(self._supports, tracker.firm, strict=True)]
+        for rows in TrainingSource((x, y, prediction, None, None), firm, self._layout):
+            plain = plain._allowing(rows.y)
+            asked = Asked.of(rows.x, rows.prediction, plain.predict(rows.x, rows.prediction))
             tracker = tracker.updated(asked, rows.y, self._scaling)
         if self._calibration is not None:
             warn("update drops the scores of calibrate: from now on it keeps the coverage itself.")
@@ -198,11 +201,30 @@ class FittedGP:
     def _tracked(self, u: Uncertainty, x: Any, prediction: Any) -> Uncertainty:
         if self._tracker is None:
             return u
-        latent, bends = self._tracker.answer(Asked(x, prediction, u._latent), self._scaling)
-        moments = {name: getattr(latent, name) for name in ("centre", "aleatoric", "epistemic")}
-        return dataclasses.replace(
-            u, prediction=latent.centre, **moments, _latent=latent, _bends=bends
+        latent, bends = self._tracker.answer(Asked.of(x, prediction, u), self._scaling)
+        moments = (
+            linked.Moments(*latent[:3]) if u._link is None else linked.moments(latent, u._link)
         )
+        return dataclasses.replace(
+            u, prediction=moments.centre, **moments._asdict(), _latent=latent, _bends=bends
+        )
+
+    def _allowing(self, y: np.ndarray) -> Self:
+        """A copy without those limits of its supports that the (N, D) targets have broken."""
+        supports = tuple(map(Support.allowing, self._supports, y.T))
+        if self._link is None or supports == self._supports:
+            return self
+        before, after = ("; ".join(map(str, each)) for each in (self._supports, supports))
+        warn(f"The targets were taken for {before}. Some are not, so from now on they are {after}.")
+        low, high = np.array([support.ends for support in supports]).T
+        half = np.array([support.whole / 2 for support in supports])
+        link = self._link._replace(
+            low=low,
+            high=high,
+            half=half,
+            trusted=np.where(np.isinf([low, high]).T, [-np.inf, np.inf], self._link.trusted),
+        )
+        return dataclasses.replace(self, _supports=supports, _link=link)
 
     def _in_target_units(
         self, scaled: tuple[Any, Any], residual: Latent, oddness: Any, prediction: Any, xp: Any

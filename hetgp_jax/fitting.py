@@ -93,20 +93,16 @@ def fit(
         checkpoint=Checkpoint(checkpoint, checkpoint_every, "hetgp", devices),
         progress=progress,
     )
-    if time is None:
-        history, source = None, sources.TrainingSource((x, y, prediction, weights, groups), support)
-    else:
-        if support not in (None, Support()) or weights is not None or groups is not None:
-            raise ValueError("time cannot go with support, weights or groups. Leave those out.")
-        history = History.of(sources.Source(x, y, prediction), time, devices)
-        source = history.earlier()
+    given = sources.TrainingSource((x, y, prediction, weights, groups), support)
+    history = None if time is None else History.of(given, time, devices)
+    source = given if history is None else history.earlier(settings.preset.find_support)
     sample = sampling.draw(source, settings)
     settings = settings.sized(len(sample.rows.x), sample.layout.columns, sample.rows.y.shape[1])
     if validation is not None:
         validation = sources.validation_source(validation, sample.layout)
     doubts.warn_if_exact(sample.rows.y, sample.rows.prediction)
     if progress and devices.process == 0:
-        _tell_of_found_supports(source.supports, sample.supports)
+        _tell_of_found_supports(given.supports, sample.supports)
 
     training = Training(sample, settings, source)
     checked = np.unique(np.concatenate([each.order[:_CHECKED_ROWS] for each in training.outputs]))

@@ -9,6 +9,7 @@ import numpy as np
 from jax.scipy.stats import norm
 
 from hetgp_jax.answers import predictive
+from hetgp_jax.answers.bending import Bent
 from hetgp_jax.answers.latent import Latent, namespace
 from hetgp_jax.gp import tails
 from hetgp_jax.likelihoods import Components
@@ -23,20 +24,23 @@ _NODES, _WEIGHTS = np.array([[-(3**0.5), 0, 3**0.5], [1 / 6, 2 / 3, 1 / 6]], np.
 _LEAST_VARIANCE = 1e-9  # Of the latent one's, for a target that is all but sure to be on a bound.
 
 
-def log_prob(latent: Latent, link: Link, y: Any) -> Any:
+def log_prob(said: Latent | Bent, link: Link, y: Any) -> Any:
     """The log mass of each target that has some, and else its log density."""
-    xp = namespace(latent, link, y)
+    xp = namespace(said, link, y)
     low, high = link.cell(y, xp)
+    density = said.log_prob(xp.where(xp.isinf(low), high, low)) + xp.log(link.slope(y, xp))
+    if isinstance(said, Bent):
+        low, high = said.unmoved(low), said.unmoved(high)
+    latent = said.latent if isinstance(said, Bent) else said
     edge = xp.where(xp.isinf(low), high, low)
     endless = xp.isinf(high - low)
     width = xp.where(endless, _ENDLESS, xp.where(endless, 0, high - low) / latent.deviation)
     signed = xp.where(xp.isinf(low), -width, xp.where(width > 0, width, 1))
     mass = latent.each(predictive.log_mass, (latent.standard(edge), signed))
-    density = latent.log_prob(edge) + xp.log(link.slope(y, xp))
     return xp.where(link.allows(y, xp), xp.where(width > 0, mass, density), -np.inf)
 
 
-def imputed(latent: Latent, link: Link, y: np.ndarray) -> np.ndarray:
+def imputed(latent: Latent | Bent, link: Link, y: np.ndarray) -> np.ndarray:
     """For each target, a latent value that gives it, drawn as `latent` expects; or else infinity.
 
     Unlike the targets these do not tie, and they have the latent's distribution if that is right.

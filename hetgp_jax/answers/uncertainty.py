@@ -88,11 +88,12 @@ class Uncertainty:
         y = self._checked(y)
         if self._link is None:
             return self._uncalibrated().log_prob(y)
-        return linked.log_prob(self._latent, self._link, y)
+        return linked.log_prob(self._uncalibrated(), self._link, y)
 
     def _nonconformity(self, y: np.ndarray) -> np.ndarray:
-        latent = y if self._link is None else linked.imputed(self._latent, self._link, y)
-        return Reaches.of(self._uncalibrated()).score(latent)
+        said = self._uncalibrated()
+        latent = y if self._link is None else linked.imputed(said, self._link, y)
+        return Reaches.of(said).score(latent)
 
     def _target(self, latent: Any) -> Any:
         return latent if self._link is None else self._link.target(latent, namespace(self, latent))

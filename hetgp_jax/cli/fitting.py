@@ -70,9 +70,11 @@ def run(options: Namespace) -> None:
 
     level = options.level or table_model.DEFAULT_LEVEL
     _check(encoding, examples, level, support, options)
+    # A series finds its support again, and then knows that later rows may overrule it.
+    told = None if options.time and not options.support else support
     used = [next(iter(spellings)), *(column.name for column in encoding.columns)]
     table_model.TableModel(
-        gp=table_model.train(encoding, frame, y, prediction, examples.moments, support=support),
+        gp=table_model.train(encoding, frame, y, prediction, examples.moments, support=told),
         encoding=encoding,
         prediction=used[0],
         spellings={name: spellings[name] for name in used},
@@ -133,7 +135,7 @@ def _support(options: Namespace, y: np.ndarray) -> Support:
     """The one that --support names, or else that all the targets show."""
     words = options.support
     if not words:
-        return Support() if options.time else Support.found_in(y)
+        return Support.found_in(y)
     named = {"count": Support(0, None, whole=True), "none": Support()}
     try:
         if len(words) == 1:

@@ -53,6 +53,7 @@ NAMES = Tracker(
             steps="tracker/coverage/steps",
         ),
     ),
+    firm="tracker/firm",
     rows_a_step="tracker/rows_a_step",
     longest_block="tracker/longest_block",
 )

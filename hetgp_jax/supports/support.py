@@ -68,6 +68,15 @@ class Support:
         low, high = self.ends
         return (y < low) | (y > high) | (self.whole & (y % 1 > 0))
 
+    def allowing(self, y: np.ndarray) -> Self:
+        """Without each limit that some of the targets `y` break."""
+        low, high = self.ends
+        return type(self)(
+            low=None if np.any(y < low) else self.low,
+            high=None if np.any(y > high) else self.high,
+            whole=self.whole and not np.any(y % 1 > 0),
+        )
+
     def __str__(self) -> str:
         noun = "whole numbers" if self.whole else "numbers"
         if self.high is None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hetgp_jax.tracking.averages import Averages, Regression
-from hetgp_jax.tracking.steps import Cues, Span
+from hetgp_jax.tracking.blocks import Cues, Span
 
 # Half-lives in steps of time. The shortest average is worth six rows, so it gives none away.
 _LEVEL_LIVES = (2, 10, 50)
@@ -125,10 +125,11 @@ class Bias(NamedTuple):
         error = (residual - shift.blend) / size
         slopes = shift.slopes / size[:, None]
         leverage = np.sum(slopes[:, 1:] ** 2, axis=1)  # The first is as large as the bias itself.
+        weights = shift.nearness * _tamed(error) / np.maximum(leverage / _MOST_LEVERAGE, 1)
         blend = self.blend.added(
             slopes,
             slopes @ self.blend.coefficients + error[:, None],
-            shift.nearness * _tamed(error) / np.maximum(leverage / _MOST_LEVERAGE, 1),
+            weights / span.slowing,
             span.kept(_BLEND_LIFE),
             _BLEND_RIDGE,
         )

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hetgp_jax.answers.bending import LEVELS, SCORES
-from hetgp_jax.tracking.steps import Span
+from hetgp_jax.tracking.blocks import Between, Span
 
 # A step is this share of the way to the level: more at first, as for a plain average that began
 # with so many steps. One block of rows moves a level by at most the last.
@@ -46,13 +46,13 @@ class Coverage(NamedTuple):
     def first(cls) -> Self:
         return cls(SCORES, SCORES, np.zeros(()))
 
-    def learned(self, below: np.ndarray, span: Span) -> Self:
-        """With the (K,) shares of the next rows that lay `below` each quantile."""
+    def learned(self, ranks: Between, span: Span) -> Self:
+        """With the (N,) `cdf` of the next targets, by the answers that were given for them."""
         from scipy.optimize import isotonic_regression  # It is slow to import.
 
         steps = self.steps + span.steps
         rate = min(span.steps * max(_RATE, _FIRST_GAIN / (steps + _FIRST_STEPS)), _LONGEST_STEP)
-        sums = self.sums + rate * (LEVELS - below) / _DENSITY
+        sums = self.sums + rate * (LEVELS - ranks.share_below(LEVELS)) / _DENSITY
 
         gaps = _LEAST_GAP * SCORES
         scores = isotonic_regression(sums - gaps, weights=_DENSITY).x + gaps

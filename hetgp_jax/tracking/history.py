@@ -7,8 +7,9 @@ import numpy as np
 
 from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.rows.scaling import Scaling
-from hetgp_jax.rows.sources import Layout, Rows, Source, TrainingSource
+from hetgp_jax.rows.sources import TrainingSource, Weighted
 from hetgp_jax.supports.support import Support
+from hetgp_jax.tracking.asked import Asked
 from hetgp_jax.tracking.timeline import Timeline
 from hetgp_jax.tracking.tracker import Tracker
 from uq_jax.hardware.devices import Devices
@@ -16,29 +17,34 @@ from uq_jax.rows import batches, seen
 
 
 class History(NamedTuple):
-    """Checked `rows` in the order in which they were given, and their `timeline`."""
+    """The checked `rows` of a `source`, in the order given, and their `timeline`."""
 
-    rows: Rows
+    source: TrainingSource
+    rows: Weighted
     timeline: Timeline
-    layout: Layout
 
     @classmethod
-    def of(cls, source: Source, time: Any, devices: Devices) -> Self:
+    def of(cls, source: TrainingSource, time: Any, devices: Devices) -> Self:
         if source.reader.streamed or devices.processes > 1:
             raise TypeError(
                 "time needs arrays x, y and prediction in one process, to put their rows in order. "
                 "Of a long series, pass the latest rows that fit in memory."
             )
         (rows,) = source.reader
-        timeline = Timeline.of(time, len(rows.x))
+        timeline = Timeline.of(time, rows.weight[:, 0] > 0)
         source.reader.check_aligned(time=time)
-        return cls(rows, timeline, source.layout)
+        return cls(source, rows, timeline)
 
-    def earlier(self) -> TrainingSource:
-        """The rows that are not held back."""
+    def earlier(self, find_support: bool) -> TrainingSource:
+        """The rows that are not held back, with supports that hold for the others too."""
         order, _, held_back = self.timeline
-        x, y, prediction = batches.take(self.rows, order[:held_back])
-        return TrainingSource((x, y, prediction, None, None), Support(), self.layout)
+        supports = [
+            given or (Support.found_in(y[~np.isnan(y)]) if find_support else Support())
+            for given, y in zip(self.source.supports, self.rows.y[order].T, strict=True)
+        ]
+        x, y, prediction, weight, group = batches.take(self.rows, order[:held_back])
+        arrays = x, y, prediction, weight[:, 0], group[:, 0].astype(int)
+        return TrainingSource(arrays, supports, self.source.layout)
 
     def held_back_hashes(self) -> np.ndarray:
         order, _, held_back = self.timeline
@@ -47,5 +53,7 @@ class History(NamedTuple):
     def tracker(self, predict: Callable[[Any, Any], Uncertainty], scaling: Scaling) -> Tracker:
         """One that has followed the rows, given `predict` of the GP on the `earlier` ones."""
         timeline = self.timeline.replayed()
-        rows = Rows(*(array[timeline.order].astype(float) for array in self.rows))
-        return Tracker.replayed(rows, predict(rows.x, rows.prediction)._latent, timeline, scaling)
+        x, y, prediction = (array[timeline.order].astype(float) for array in self.rows[:3])
+        asked = Asked.of(x, prediction, predict(x, prediction))
+        firm = np.array([given is not None for given in self.source.supports])
+        return Tracker.replayed(asked, y, timeline, scaling, firm)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hetgp_jax.tracking.averages import Averages, Regression
-from hetgp_jax.tracking.steps import Cues, Span
+from hetgp_jax.tracking.blocks import Cues, Span
 
 # Half-lives in steps of time.
 _QUICK_LIFE, _USUAL_LIFE, _SLOW_LIFE, _BLEND_LIFE = 4, 16, 100, 500
@@ -73,15 +73,15 @@ class Noise(NamedTuple):
         noise = xp.maximum(usual * xp.exp(features[:, :-1] @ coefficients[:-1]), _LEAST_SIZE)
         return Size(noise * xp.exp(more_doubt * coefficients[-1]), noise, usual, slow, features)
 
-    def learned(self, cues: Cues, size: Size, error: Any, expected: Any, span: Span) -> Self:
-        """With the (N,) errors made, and their `expected` size once the bias's doubt is added."""
+    def learned(self, cues: Cues, size: Size, errors: Any, ratios: Any, span: Span) -> Self:
+        """With the (N,) absolute errors made, and their `ratios` to what was expected."""
         # One step of Fisher scoring for Laplace errors.
-        surprise = np.minimum(np.abs(error) / expected, _WILD) - 1
+        surprise = np.minimum(ratios, _WILD) - 1
         targets = (size.features @ (self._coefficients(np) - _FIRST) + surprise)[:, None]
-        kept, weights = span.kept(_BLEND_LIFE), np.ones(len(error))
+        kept, weights = span.kept(_BLEND_LIFE), np.full(len(errors), 1 / span.slowing)
         log_noise, log_doubt = _logarithms(cues, np)
         return type(self)(
-            self.errors.added(cues.series, np.abs(error), span.in_rows(*_LIVES)),
+            self.errors.added(cues.series, errors, span.in_rows(*_LIVES)),
             self.log_noise.added(cues.series, log_noise, span.in_rows(_USUAL_LIFE)),
             self.log_doubt.added(cues.series, log_doubt, span.in_rows(_QUICK_LIFE)),
             self.blend.added(size.features, targets, weights, kept, _RIDGE),

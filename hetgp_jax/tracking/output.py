@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hetgp_jax.tracking.bias import Bias, Shift
+from hetgp_jax.tracking.blocks import GAUSSIAN_SIZE, Between, Cues, Span
 from hetgp_jax.tracking.coverage import Coverage
 from hetgp_jax.tracking.noise import Noise, Size
 from hetgp_jax.tracking.series import LEAST_ROWS
-from hetgp_jax.tracking.steps import Cues, Span
 
 # In expected errors: a larger one counts as this, so that one wild target moves little. If most of
 # a block's errors are large the limit rises with them, so that a jump is followed at once.
@@ -46,20 +46,22 @@ class Output(NamedTuple):
     coverage: Coverage
 
     @classmethod
-    def first(cls, columns: np.ndarray, series: int, cues: Cues, residual: np.ndarray) -> Self:
+    def first(cls, columns: np.ndarray, series: int, cues: Cues, residual: Between) -> Self:
         """Before any row is replayed, with the sizes of the GP's errors on its own rows."""
-        errors = np.abs(residual - cues.correction)
-        standard = errors / np.sqrt(cues.aleatoric + cues.epistemic)
+        deviation = np.sqrt(cues.aleatoric + cues.epistemic)
+        typical = GAUSSIAN_SIZE * deviation
+        errors = residual.spread_out(cues.correction, typical) - cues.correction[:, None]
+        errors = np.where(np.isnan(residual.low), typical, np.abs(errors).mean(1))
+        sizes = np.minimum(errors, _WILDEST * deviation)
 
         def means(values: np.ndarray) -> np.ndarray:
             rows = np.bincount(cues.series, minlength=series)
             totals = np.bincount(cues.series, values, series)
             return np.where(rows >= LEAST_ROWS, totals / np.maximum(rows, 1), values.mean())
 
-        sizes = errors.clip(max=_WILDEST * np.sqrt(cues.aleatoric + cues.epistemic))
         return cls(
             columns=columns,
-            size_per_deviation=np.clip(standard.clip(max=_WILDEST).mean(), *_SIZE_PER_DEVIATION),
+            size_per_deviation=np.clip(np.mean(sizes / deviation), *_SIZE_PER_DEVIATION),
             bias=Bias.empty(series, cues.inputs.shape[1]),
             noise=Noise.of(means(sizes), means(np.log(cues.aleatoric) / 2)),
             coverage=Coverage.first(),
@@ -72,18 +74,26 @@ class Output(NamedTuple):
         doubt = size.expected**2 - size.noise**2 + shift.doubt
         return Forecast(shift.mean, factor * size.noise**2, factor * doubt, shift, size)
 
-    def learned(self, cues: Cues, said: Forecast, residual: np.ndarray, span: Span) -> Self:
-        """With the bias and the noise that these (N,) residuals show."""
-        expected = np.sqrt(said.size.expected**2 + said.shift.doubt)
-        error = residual - said.mean
-        surprise = np.median(np.abs(error) / expected) if len(error) > 2 else 1
+    def learned(
+        self, span: Span, cues: Cues, said: Forecast, residual: Between, ranks: Between | None
+    ) -> Self:
+        """With (N,) residuals, and unless None their `ranks`: the `cdf` that they were given."""
+        shift, size = said.shift, said.size
+        expected = np.sqrt(size.expected**2 + shift.doubt)
+        errors, usual_errors = (
+            residual.spread_out(said.mean, each) - said.mean[:, None]
+            for each in (expected, size.usual)
+        )
+        sizes = np.abs(errors).mean(1)
+        surprise = np.median(sizes / expected) if len(sizes) > 2 else 1
         limit = _WILDEST * expected * max(surprise, 1)
-        error = error.clip(-limit, limit)
+        tamed = said.mean + errors.mean(1).clip(-limit, limit)
         return self._replace(
-            bias=self.bias.learned(
-                cues, said.shift, said.mean + error, expected, said.size.usual, span
+            bias=self.bias.learned(cues, shift, tamed, expected, size.usual, span),
+            noise=self.noise.learned(
+                cues, size, np.minimum(np.abs(usual_errors).mean(1), limit), sizes / expected, span
             ),
-            noise=self.noise.learned(cues, said.size, error, expected, span),
+            coverage=self.coverage if ranks is None else self.coverage.learned(ranks, span),
         )
 
 

@@ -27,10 +27,11 @@ class Timeline(NamedTuple):
     held_back: int
 
     @classmethod
-    def of(cls, time: Any, rows: int) -> Self:
-        step = _steps(time, rows)
-        order = np.argsort(step, kind="stable")
-        timeline = cls(order, step[order], 0)
+    def of(cls, time: Any, counted: np.ndarray) -> Self:
+        """Of those rows of `time` that are `counted`."""
+        steps = _steps(time, len(counted))
+        order = np.flatnonzero(counted)[np.argsort(steps[counted], kind="stable")]
+        timeline, rows = cls(order, np.unique(steps[order], return_inverse=True)[1], 0), len(order)
         starts = np.flatnonzero(np.diff(timeline.step)) + 1
         if not len(starts := starts[starts >= MIN_ROWS]):
             raise ValueError(

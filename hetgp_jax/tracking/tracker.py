@@ -5,28 +5,19 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from hetgp_jax.answers.bending import LEVELS, Bent
+from hetgp_jax.answers.bending import Bent
 from hetgp_jax.answers.latent import Latent, namespace
 from hetgp_jax.rows.scaling import Scaling
-from hetgp_jax.rows.sources import Rows
 from hetgp_jax.tracking import output
+from hetgp_jax.tracking.asked import Asked
+from hetgp_jax.tracking.blocks import Between, Cues, Span
 from hetgp_jax.tracking.output import Forecast, Output
 from hetgp_jax.tracking.series import Series
-from hetgp_jax.tracking.steps import Cues, Span
 from hetgp_jax.tracking.timeline import Timeline
 from uq_jax.rows import batches
 
-_FARTHEST = 1e6  # Of an input, in deviations, so that float32 holds its fourth power.
 # An update is learned whole up to so many times the recent ones' length, which fades by this share.
 _LONGER, _REMEMBERED = 2.0, 0.9
-
-
-class Asked(NamedTuple):
-    """(N, C) `x` and (N, D) `prediction`, and the `latent` that the GP alone gives."""
-
-    x: Any
-    prediction: Any
-    latent: Latent
 
 
 class Tracker(NamedTuple):
@@ -34,40 +25,47 @@ class Tracker(NamedTuple):
 
     Attributes:
         outputs: The state of each output, stacked on a first axis.
+        firm: (D,) whether each output's support was given. One that was found can yield.
         rows_a_step: The mean number of rows at one time in `fit`.
         longest_block: In rows. A longer update is taken as catching up, and is learned in parts.
     """
 
     series: Series
     outputs: Output
+    firm: Any
     rows_a_step: Any
     longest_block: Any
 
     @classmethod
-    def replayed(cls, rows: Rows, latent: Latent, timeline: Timeline, scaling: Scaling) -> Self:
-        """From the latest `rows` of a fit and the GP's answers, as if they had come by `update`."""
-        asked, series = Asked(rows.x, rows.prediction, latent), Series.of(rows.x, timeline.step)
-        columns = output.regressors(_inputs(asked, scaling, np), rows.y)
-        fitted_on = slice(timeline.held_back)
-        residuals = (rows.y - rows.prediction)[fitted_on] / scaling.unit
-        cues = _cues(batches.take(asked, fitted_on), series, columns, scaling, np)
-        outputs = (
-            Output.first(own_columns, series.size, own_cues, residual)
-            for own_columns, own_cues, residual in zip(columns, cues, residuals.T, strict=True)
+    def replayed(
+        cls, asked: Asked, y: np.ndarray, timeline: Timeline, scaling: Scaling, firm: np.ndarray
+    ) -> Self:
+        """From the latest rows of a fit, as if they had come by `update`."""
+        series = Series.of(asked.x, timeline.step)
+        columns = output.regressors(
+            asked.inputs(scaling, np), np.where(np.isnan(y), asked.prediction, y)
         )
+        own, own_y = batches.take((asked, y), slice(timeline.held_back))
+        residuals = own.residuals(own_y, scaling)
+        cues = own.cues(series, columns, scaling, np, unseen=False)
+        outputs = [
+            Output.first(columns[place], series.size, cues[place], _of_output(residuals, place))
+            for place in range(len(cues))
+        ]
         sizes = np.array(timeline.rows_a_step), np.array(_LONGER * timeline.block_rows)
-        tracker = cls(series, _stacked(list(outputs)), *sizes)
+        tracker = cls(series, _stacked(outputs), firm, *sizes)
         for block in timeline.blocks():
-            unseen = block.start >= timeline.held_back
-            tracker = tracker._learned(batches.take(asked, block), rows.y[block], scaling, unseen)
+            if block.start < timeline.held_back:
+                tracker = tracker._warmed(*batches.take((cues, residuals), block))
+            else:
+                tracker = tracker._learned(batches.take(asked, block), y[block], scaling)
         return tracker
 
     def answer(self, asked: Asked, scaling: Scaling) -> tuple[Latent, Any]:
         """The distributions of the rows that come next, as the arguments of `Bent.of`."""
         xp = namespace(self, asked)
-        cues = _cues(asked, self.series, self.outputs.columns, scaling, xp)
-        said = [own.forecast(cue, xp) for own, cue in zip(self._each(), cues, strict=True)]
-        return self._moved(asked, said, scaling, xp)
+        cues = asked.cues(self.series, self.outputs.columns, scaling, xp)
+        return self._moved(asked, self._forecasts(cues, xp), scaling, xp)
 
     def updated(self, asked: Asked, y: np.ndarray, scaling: Scaling) -> Self:
         """With the (N, D) truth of the next rows, oldest first.
@@ -77,34 +75,44 @@ class Tracker(NamedTuple):
         """
         tracker = jax.tree.map(_on_host, self)
         for block in np.array_split(np.arange(len(y)), np.ceil(len(y) / tracker.longest_block)):
-            tracker = tracker._learned(batches.take(asked, block), y[block], scaling, True)
+            tracker = tracker._learned(batches.take(asked, block), y[block], scaling)
         longest = max(
             _LONGER * max(len(y), tracker.rows_a_step), _REMEMBERED * tracker.longest_block
         )
         return tracker._replace(longest_block=np.array(longest))
 
-    def _learned(self, asked: Asked, y: np.ndarray, scaling: Scaling, unseen: bool) -> Self:
-        cues = _cues(asked, self.series, self.outputs.columns, scaling, np, unseen)
-        outputs = self._each()
-        said = [own.forecast(own_cues, np) for own, own_cues in zip(outputs, cues, strict=True)]
+    def _warmed(self, cues: list[Cues], residuals: Between) -> Self:
+        """With rows that the GP was fitted on, which say nothing of the coverage."""
+        return self._followed(cues, self._forecasts(cues, np), residuals, None)
+
+    def _learned(self, asked: Asked, y: np.ndarray, scaling: Scaling) -> Self:
+        cues = asked.cues(self.series, self.outputs.columns, scaling, np)
+        said = self._forecasts(cues, np)
+        bent = Bent.of(*self._moved(asked, said, scaling, np))
+        ranks = (bent.tail(end.reshape(bent.centre.shape), -1) for end in asked.cells(y))
+        between = Between(*(rank.reshape(y.shape) for rank in ranks))
+        return self._followed(cues, said, asked.residuals(y, scaling), between)
+
+    def _followed(
+        self, cues: list[Cues], said: list[Forecast], residuals: Between, ranks: Between | None
+    ) -> Self:
         pace = max(self.rows_a_step / max(len(self.series.keys), 1), 1.0)
-        span = Span(len(y) / self.rows_a_step, pace)
-        residuals = (y - asked.prediction) / scaling.unit
-        if unseen:
-            bent = Bent.of(*self._moved(asked, said, scaling, np))
-            ranks = bent.tail(y.reshape(bent.centre.shape), -1).reshape(y.shape)
-        for place, own in enumerate(outputs):
-            outputs[place] = own.learned(cues[place], said[place], residuals[:, place], span)
-            if unseen:
-                coverage = own.coverage.learned(np.mean(ranks[:, place, None] <= LEVELS, 0), span)
-                outputs[place] = outputs[place]._replace(coverage=coverage)
+        outputs = self._each()
+        for place, known in enumerate(~np.isnan(residuals.low.T)):
+            if known.any():
+                rows = cues[place], said[place], *_of_output((residuals, ranks), place)
+                span = Span(known.sum() / self.rows_a_step, pace)
+                outputs[place] = outputs[place].learned(span, *batches.take(rows, known))
         return self._replace(outputs=_stacked(outputs))
+
+    def _forecasts(self, cues: list[Cues], xp: Any) -> list[Forecast]:
+        return [own.forecast(cue, xp) for own, cue in zip(self._each(), cues, strict=True)]
 
     def _moved(
         self, asked: Asked, said: list[Forecast], scaling: Scaling, xp: Any
     ) -> tuple[Latent, Any]:
         shape, unit = asked.latent.centre.shape, scaling.unit[None]
-        mean = asked.prediction + unit * xp.column_stack([own.mean for own in said])
+        mean = asked.anchor + unit * xp.column_stack([own.mean for own in said])
         latent = asked.latent._replace(
             centre=mean.reshape(shape),
             aleatoric=(unit**2 * xp.column_stack([own.aleatoric for own in said])).reshape(shape),
@@ -117,31 +125,8 @@ class Tracker(NamedTuple):
         return [batches.take(self.outputs, place) for place in range(batches.count(self.outputs))]
 
 
-def _inputs(asked: Asked, scaling: Scaling, xp: Any) -> Any:
-    """(N, C + D) the inputs and predictions in deviations. A trend stays straight in these."""
-    scaled = xp.column_stack([scaling.x(asked.x), scaling.prediction(asked.prediction)])
-    return xp.clip(scaled, -_FARTHEST, _FARTHEST)
-
-
-def _cues(
-    asked: Asked, series: Series, columns: Any, scaling: Scaling, xp: Any, unseen: bool = True
-) -> list[Cues]:
-    """For each output, whose regressors are its row of the (D, K) `columns`."""
-    gp, shape, unit = asked.latent, asked.prediction.shape, scaling.unit[None]
-    numbers, inputs = series.numbers(asked.x, xp), _inputs(asked, scaling, xp)
-    correction = (gp.centre.reshape(shape) - asked.prediction) / unit
-    aleatoric, epistemic = (part.reshape(shape) / unit**2 for part in (gp.aleatoric, gp.epistemic))
-    return [
-        Cues(
-            series=numbers,
-            inputs=xp.column_stack([xp.ones(len(inputs)), inputs[:, columns[place]]]),
-            correction=correction[:, place],
-            aleatoric=aleatoric[:, place],
-            epistemic=epistemic[:, place],
-            unseen=float(unseen),
-        )
-        for place in range(shape[1])
-    ]
+def _of_output(arrays: Any, place: int) -> Any:
+    return jax.tree.map(lambda array: array[:, place], arrays)
 
 
 def _stacked(outputs: list[Output]) -> Output:

@@ -81,6 +81,16 @@ def test_rows_whose_truth_has_not_come_are_learned_later(series, file, tmp_path,
     assert "Learned 10 new rows" in capsys.readouterr().out
 
 
+def test_a_count_stays_one_until_a_later_row_is_not(file, results, tmp_path, capsys):
+    past, model = shops(0, 84).round(), tmp_path / "counts"
+    run("fit", file(saved(past)), *OUTCOMES, "--time", "day", "--out", model)
+    run("update", model, file(saved(shops(84, 90).round())))
+    assert not np.any(results(model)[["low", "high"]] % 1)
+    run("update", model, file(saved(shops(90, 95))))
+    assert "taken for whole numbers from 0 up. Some are not" in capsys.readouterr().err
+    assert np.all(results(model)[["low", "high"]] % 1)
+
+
 def test_a_number_only_orders_the_rows(file, fit_quickly, capsys):
     table = shops(0, 30).drop(columns="day").assign(week_id=np.arange(60) // 2)
     model = table_model.load(fit_quickly(file(saved(table)), "--time", "week_id"))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hetgp_jax.answers.bending import LEVELS
+from hetgp_jax.tracking.blocks import Between, Span
 from hetgp_jax.tracking.coverage import Coverage
-from hetgp_jax.tracking.steps import Span
 
 rng = np.random.default_rng(0)
 SERIES = {
@@ -20,7 +20,9 @@ SERIES = {
 def test_each_quantile_holds_its_share_in_the_long_run_and_none_cross(series):
     coverage, below = Coverage.first(), []
     for block in range(4000):
-        below.append(np.mean(SERIES[series](block)[:, None] <= coverage.scores, axis=0))
-        coverage = coverage.learned(below[-1], Span(10, 1))
+        targets = SERIES[series](block)
+        below.append(np.mean(targets[:, None] <= coverage.scores, axis=0))
+        ranks = np.interp(targets, coverage.scores, LEVELS, 0, 1)
+        coverage = coverage.learned(Between(ranks, ranks), Span(10, 1))
         assert np.all(np.diff(coverage.scores) > 0)
     np.testing.assert_allclose(np.mean(below, axis=0), LEVELS, atol=0.02)

@@ -23,18 +23,18 @@ TIMES = {
 @pytest.mark.parametrize("kind", TIMES)
 def test_the_latest_quarter_is_held_back(kind):
     shuffled = np.random.default_rng(0).permutation(40)
-    order, _, held_back = Timeline.of(TIMES[kind][shuffled], 40)
+    order, _, held_back = Timeline.of(TIMES[kind][shuffled], np.ones(40, bool))
     assert held_back == 30 and list(shuffled[order]) == list(range(40))
 
 
 def test_rows_of_one_time_stay_together():
-    timeline = Timeline.of(np.repeat(np.arange(10), 7), 70)
+    timeline = Timeline.of(np.repeat(np.arange(10), 7), np.ones(70, bool))
     assert timeline.held_back % 7 == 0 and 14 <= 70 - timeline.held_back <= 21
     assert all(block.start % 7 == 0 for block in timeline.blocks())
 
 
 def test_of_a_long_series_a_bounded_part_is_replayed():
-    timeline = Timeline.of(np.arange(100_000), 100_000).replayed()
+    timeline = Timeline.of(np.arange(100_000), np.ones(100_000, bool)).replayed()
     assert list(timeline.order) == list(range(97_000, 100_000)) and timeline.held_back == 2_000
 
 

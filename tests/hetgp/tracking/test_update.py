@@ -122,12 +122,13 @@ def test_the_order_and_the_unit_of_the_rows_do_not_matter(tracked, draw, new):
     np.testing.assert_allclose(np.divide(ends, 2.0**40), expected, atol=0.02)
 
 
-def test_each_output_is_followed_by_itself(draw):
+def test_each_output_is_followed_by_itself_where_it_is_known(draw):
     x, y, prediction = draw(333)
     y, prediction = np.column_stack([y, 100 * y]), np.column_stack([prediction, 100 * prediction])
+    y[::9, 1] = y[200:260, 1] = np.nan
     gp = hetgp.fit(x[:133], y[:133], prediction[:133], time=np.arange(133))
     u = gp.update(x[133:], y[133:] + np.array([9, 0]), prediction[133:]).predict(x, prediction)
-    np.testing.assert_allclose((u.prediction - y).mean(0) / [1, 100], [9, 0], atol=0.7)
+    np.testing.assert_allclose(np.nanmean(u.prediction - y, 0) / [1, 100], [9, 0], atol=0.7)
 
 
 def test_all_answers_describe_one_distribution(tracked, draw, new):
