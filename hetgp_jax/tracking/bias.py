@@ -17,7 +17,7 @@ _LEVEL_LIVES = (2, 10, 50)
 _MIDDLE = 1  # The place of the one that is used before the blend has learned better.
 _QUICK_LIFE, _SLOW_LIFE, _BLEND_LIFE = 60, 600, 300
 # In rows. Lagged inputs are nearly alike, so the regressions' ridge must be slight.
-_LINE_RIDGE, _BLEND_RIDGE = 0.1, 40.0
+_LINE_RIDGE, _BLEND_RIDGE = 0.5, 40.0
 # In usual rows. No row says more of the blend, or a spell of tiny errors would fix it for good.
 _MOST_LEVERAGE = 25.0
 # A blend that suits calm times follows a jump slowly. So its latest misses are averaged, with this

@@ -16,7 +16,7 @@ _QUICK_LIFE, _USUAL_LIFE, _SLOW_LIFE, _BLEND_LIFE = 4, 16, 100, 500
 _LIVES = _QUICK_LIFE, _USUAL_LIFE, _SLOW_LIFE
 # For a constant, the quick and slow averages, and the GP's noise and doubt: the coefficients until
 # rows tell, and in rows how firmly each is held.
-_FIRST = np.array([0, 1 / 3, 1 / 3, 0.4, 0.5])
+_FIRST = np.array([0, 0.25, 0.45, 0.3, 0.5])
 _RIDGE = np.array([20, 80, 80, 40, 40.0])
 # The coefficients lie between these and 1. More doubt always widens, as an odd row needs.
 _LEAST = np.array([-1, 0, 0, 0, 0.25])
