@@ -17,9 +17,13 @@ import pytest
 
 import cupid_jax as cupid
 import hetgp_jax as hetgp
-from hetgp_jax import cli
+from cupid_jax.storage import fits as cupid_fits
+from cupid_jax.storage import served
+from hetgp_jax import cli, table_model
+from hetgp_jax.storage import fits as hetgp_fits
 
 pytestmark = pytest.mark.usefixtures("quick_compiler")
+FORMATS = cupid_fits.FORMAT, served.FORMAT, hetgp_fits.FORMAT, table_model.FORMAT
 TABLE = np.sin(np.arange(1, 10.0) ** 2).reshape(3, 3)
 IMAGES = np.sin(np.arange(48.0) ** 2).reshape(3, 4, 4, 1)
 NEW_ROWS = "guess,size,town,day\n1.5,0.3,Ely,2024-03-01\n-1,,Rye,2024-06-09\n"
@@ -53,6 +57,11 @@ def residuals(path):
     return [u.prediction, u.aleatoric, u.epistemic, *u.interval(0.9), u.log_prob(TABLE[:, 1])]
 
 
+def series(path):
+    u = hetgp.load(path).predict(np.column_stack([TABLE[:, 0], [0, 1, 7]]), 3 + TABLE[:, 0])
+    return [u.prediction, u.aleatoric, u.epistemic, u.cdf(2), u.log_prob([0, 3, 9])]
+
+
 def table(path):
     Path("new.csv").write_text(NEW_ROWS)
     cli.main(["predict", str(path), "new.csv", "--out", "answers.csv"])
@@ -65,17 +74,31 @@ ANSWERS = {
     "cupid-export": lambda path: classes(cupid.load_exported(path)),
     "hetgp": residuals,
     "hetgp-table": table,
+    "hetgp-series": series,
+    "hetgp-table-series": table,
 }
+SAVED = [
+    (answers.parent.name, name)
+    for answers in sorted(Path(__file__).parent.glob("version_*/answers.json"))
+    for name in json.loads(answers.read_bytes())
+]
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-@pytest.mark.parametrize("version", ["version_1"])
+@pytest.mark.parametrize(("version", "name"), SAVED)
 def test_a_saved_file_answers_as_it_did(version, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = Path(__file__).with_name(version)
     expected = json.loads((folder / "answers.json").read_bytes())[name]
     for found, then in zip(ANSWERS[name](folder / name), expected, strict=True):
         np.testing.assert_allclose(found, then, rtol=2e-3, atol=2e-4)
+
+
+def test_each_format_has_a_file_of_the_version_that_it_writes():
+    manifests = map(
+        json.loads, map(Path.read_bytes, Path(__file__).parent.glob("*/*/manifest.json"))
+    )
+    kept = {(manifest["format"], manifest["format_version"]) for manifest in manifests}
+    assert {(each.name, each.version) for each in FORMATS} <= kept
 
 
 def write(folder):
@@ -104,9 +127,21 @@ def write(folder):
 
     columns = {"price": y, "guess": x[:, 0], "size": np.where(x[:, 2] > 1, np.nan, x[:, 1])}
     columns |= {"town": np.resize(["Ely", "Rye"], 200), "day": pd.date_range("2024", periods=200)}
-    pd.DataFrame(columns)[::8].to_csv("rows.csv", index=False)
+    pd.DataFrame(columns)[::7].to_csv("rows.csv", index=False)
     names = "--target", "price", "--prediction", "guess"
     cli.main(["fit", "rows.csv", *names, "--out", str(folder / "hetgp-table")])
+    cli.main(
+        ["fit", "rows.csv", *names, "--time", "day", "--out", str(folder / "hetgp-table-series")]
+    )
+
+    day, shop = np.divmod(np.arange(200), 2)
+    rows = (
+        np.column_stack([x[:, 0], shop]),
+        rng.poisson(np.exp(1 + x[:, 0] / 3) + shop),
+        3 + x[:, 0],
+    )
+    gp = hetgp.fit(*(array[:160] for array in rows), time=day[:160], preset=preset)
+    gp.update(*(array[160:] for array in rows)).save(folder / "hetgp-series")
 
     found = {name: answer(folder / name) for name, answer in ANSWERS.items()}
     text = json.dumps(found, default=lambda array: np.float64(array).round(6).tolist())
