@@ -60,8 +60,7 @@ class Support:
         whole = len(y) >= _LEAST_WHOLE_ROWS and not np.any(values % 1)
         whole = whole and values[0] >= 0 and values[-1] < _LARGEST_WHOLE
         low = values[0] if _cut_off(counts) else 0 if whole or _crowded(y) else None
-        is_share = values[0] >= 0 and _crowded(1 - y)
-        return cls(low, values[-1] if _cut_off(counts[::-1]) else 1 if is_share else None, whole)
+        return cls(low, values[-1] if _cut_off(counts[::-1]) else _full_mark(y, whole), whole)
 
     def excludes(self, y: np.ndarray) -> np.ndarray:
         """Which of the targets `y` are impossible. Empty ones are not."""
@@ -128,3 +127,11 @@ def _crowded(y: np.ndarray) -> bool:
     """Whether targets are never negative, and crowd towards 0."""
     tail, median = np.quantile(y, [_CROWDED_TAIL, 0.5])
     return len(y) >= _CROWDED_ROWS and y.min() >= 0 and tail <= _CROWDED_SHARE * median
+
+
+def _full_mark(y: np.ndarray, whole: bool) -> float | None:
+    """1 for shares or 100 for percentages, if the targets reach it or crowd towards it."""
+    for mark in (100,) if whole else (1, 100):
+        if y.min() >= 0 and y.max() <= mark and (np.sum(y == mark) > 1 or _crowded(mark - y)):
+            return mark
+    return None

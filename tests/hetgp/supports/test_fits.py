@@ -165,3 +165,23 @@ def test_the_link_holds_no_row_s_target():
     link = hetgp.fit(x, y, prediction, max_steps=20)._link
     assert np.abs(link.knots.reshape(-1, 1) - y[y > 0][None]).min() > 1e-6
     assert link.knots.max() < 1.5 * np.sort(y)[-5]
+
+
+@pytest.mark.filterwarnings("ignore:Nearly all residuals")
+@pytest.mark.parametrize("case", ["exact", "no prediction", "binary", "one event", "wild", "zeros"])
+def test_degenerate_counts_give_finite_answers_that_cover(case):
+    x, y, prediction = rows(poisson, 100, 0)[:3]
+    first = np.arange(100) == 0
+    y, prediction = {
+        "exact": (y, y),
+        "no prediction": (y, 0 * y),
+        "binary": (y > 1, 1 - np.exp(-prediction / 2)),
+        "one event": (first, prediction / 100),
+        "wild": (y + 10**6 * first, prediction),
+        "zeros": (0 * y, prediction / 100),
+    }[case]
+    u = hetgp.fit(x, y, prediction, support="count").predict(x, prediction)
+    low, high = u.interval(0.9)
+    assert np.isfinite([u.prediction, u.variance, u.log_prob(y)]).all()
+    assert np.mean((low <= y) & (y <= high)) >= 0.88
+    assert np.median(high - low) <= 5 and np.median(np.abs(u.prediction - y)) < 1.2

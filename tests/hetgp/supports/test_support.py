@@ -26,6 +26,7 @@ NORMAL = rng.normal(size=1000)
         (NORMAL.clip(-1, 1.5), Support(-1, 1.5)),
         (np.exp(NORMAL), Support(0)),
         (rng.beta(0.6, 0.6, 1000), Support(0, 1)),
+        (np.r_[50 + NORMAL, 100, 100], Support(None, 100)),
     ],
 )
 def test_what_is_found(y, expected):
