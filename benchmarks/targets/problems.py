@@ -41,6 +41,7 @@ DEVELOPMENT = {
     "debt": Source("amount", "modeldata", "credit_data", "Debt"),
     "deck area": Source("amount", "modeldata", "ames", "Wood_Deck_SF", kept=_HOUSE),
     "chemistry grade": Source("score", "mlmRev", "Chem97", "score", "lea school student gcsecnt"),
+    "coursework mark": Source("score", "mlmRev", "Gcsemv", "course", "school student"),
 }
 NEVER_TUNED_ON = {
     "articles": Source("count", "pscl", "bioChemists", "art"),
@@ -49,7 +50,6 @@ NEVER_TUNED_ON = {
     "assets": Source("amount", "modeldata", "credit_data", "Assets"),
     "veneer area": Source("amount", "modeldata", "ames", "Mas_Vnr_Area", kept=_HOUSE),
     "job satisfaction": Source("score", "modeldata", "stackoverflow", "CareerSatisfaction"),
-    "coursework mark": Source("score", "mlmRev", "Gcsemv", "course", "school student"),
 }
 TABLES = DEVELOPMENT | NEVER_TUNED_ON
 

@@ -121,8 +121,10 @@ class Residuals(NamedTuple):
 
     def hetgp(self, preset: str | None) -> Outcome:
         test, seed, _ = self.bench
+        # With no support, since a mass on a bound cannot be set beside the others' densities.
+        options: dict[str, Any] = {"preset": preset, "support": (None, None), "progress": False}
         return timed(
-            lambda: hetgp.fit(*self.seen, self.fitted, key=seed, preset=preset, progress=False),
+            lambda: hetgp.fit(*self.seen, self.fitted, key=seed, **options),
             lambda gp: gp.predict(test, self.box.said),
         )[1]
 
