@@ -9,6 +9,7 @@ import pandas as pd
 
 from hetgp_jax import fitted, fitting
 from hetgp_jax.storage import fits
+from hetgp_jax.supports.support import Support
 from uq_jax.frames.columns import Column, Encoding, Kind
 from uq_jax.storage.formats import Contents, Format
 
@@ -119,6 +120,12 @@ class TableModel(NamedTuple):
             columns = u.prediction, *u.interval(level), u.aleatoric, u.epistemic
             results[rows] = np.column_stack([*columns, *map(u.quantile, quantiles)])
         return results
+
+    @property
+    def given_support(self) -> Support | None:
+        """Of a series, the support that --support named. One that was found yields to new rows."""
+        tracker = self.gp._tracker
+        return self.gp._supports[0] if tracker is not None and tracker.firm[0] else None
 
     def updated(self, frame: pd.DataFrame, y: np.ndarray, prediction: np.ndarray) -> Self:
         """With the next rows, oldest first."""

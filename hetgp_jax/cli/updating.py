@@ -35,6 +35,11 @@ def run(options: Namespace) -> None:
             "pass --late."
         )
         rows = rows[~old[rows]]
+    if (support := model.given_support) and len(outside := rows[support.excludes(y[rows])]):
+        raise ValueError(
+            f"{sheet.where(frame.index[outside[0]])}: the target is {y[outside[0]]:.12g}, but "
+            f"--support said {support}. Correct the cell, or fit again."
+        )
     if len(rows):
         model.encoding.warn_of_surprises(frame.iloc[rows])
         model = model.updated(frame.iloc[rows], y[rows], prediction[rows])

@@ -91,6 +91,13 @@ def test_a_count_stays_one_until_a_later_row_is_not(file, results, tmp_path, cap
     assert np.all(results(model)[["low", "high"]] % 1)
 
 
+def test_a_row_outside_a_given_support_is_named(file, tmp_path, refusal):
+    model, options = tmp_path / "counts", ["--time", "day", "--support", "count"]
+    run("fit", file(saved(shops(0, 84).round())), *OUTCOMES, *options, "--out", model)
+    table = file(saved(shops(84, 86), price=[100, -3, 100, 100]))
+    assert "line 3: the target is -3, but --support" in refusal(run, "update", model, table)
+
+
 def test_a_number_only_orders_the_rows(file, fit_quickly, capsys):
     table = shops(0, 30).drop(columns="day").assign(week_id=np.arange(60) // 2)
     model = table_model.load(fit_quickly(file(saved(table)), "--time", "week_id"))
