@@ -22,7 +22,7 @@ from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.rows.sources import Layout, Source, TrainingSource
 from hetgp_jax.storage import fits
 from hetgp_jax.supports.link import Link
-from hetgp_jax.supports.support import Support
+from hetgp_jax.supports.support import Support, allowing
 from hetgp_jax.tracking.asked import Asked
 from hetgp_jax.tracking.tracker import Tracker
 from uq_jax import checks, conformal
@@ -211,7 +211,7 @@ class FittedGP:
 
     def _allowing(self, y: np.ndarray) -> Self:
         """A copy without those limits of its supports that the (N, D) targets have broken."""
-        supports = tuple(map(Support.allowing, self._supports, y.T))
+        supports = tuple(map(allowing, self._supports, y.T))
         if self._link is None or supports == self._supports:
             return self
         before, after = ("; ".join(map(str, each)) for each in (self._supports, supports))

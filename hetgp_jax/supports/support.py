@@ -67,15 +67,6 @@ class Support:
         low, high = self.ends
         return (y < low) | (y > high) | (self.whole & (y % 1 > 0))
 
-    def allowing(self, y: np.ndarray) -> Self:
-        """Without each limit that some of the targets `y` break."""
-        low, high = self.ends
-        return type(self)(
-            low=None if np.any(y < low) else self.low,
-            high=None if np.any(y > high) else self.high,
-            whole=self.whole and not np.any(y % 1 > 0),
-        )
-
     def __str__(self) -> str:
         noun = "whole numbers" if self.whole else "numbers"
         if self.high is None:
@@ -102,6 +93,16 @@ def check(supports: tuple[Support | None, ...], y: np.ndarray, offset: int) -> N
                 f"y has {column[row]:.12g} in row {row + offset}, but its support is {support}. "
                 "Mend the row, or pass another support."
             )
+
+
+def allowing(support: Support, y: np.ndarray) -> Support:
+    """`support` without each limit that some of the targets `y` break."""
+    low, high = support.ends
+    return Support(
+        low=None if np.any(y < low) else support.low,
+        high=None if np.any(y > high) else support.high,
+        whole=support.whole and not np.any(y % 1 > 0),
+    )
 
 
 def _is_pair(given: Any) -> bool:
