@@ -11,6 +11,7 @@ from benchmarks.trust.regression.rivals import RIVALS, Residuals, gaussian
 from uq_jax import metrics
 
 PACKAGES = {"CatBoost": "catboost", "NGBoost": "ngboost"}
+PACKAGES |= {"Student-t booster": "lightgbm", "CQR": "lightgbm"}
 PACKAGES |= {"split conformal": "crepes", "normalised conformal": "crepes"}
 
 
@@ -37,7 +38,7 @@ def test_each_rival_covers_and_uses_what_it_can(name):
     task = Residuals(columns[:500], residual[:500], columns[500:])
     scores = score_forecast(RIVALS[name](task, 0), residual[500:])
     assert 0.87 < scores["coverage"] < 0.99
-    assert (scores["mse"] < 35**2) == (name in ("RIO", "CatBoost", "NGBoost"))
+    assert (scores["mse"] < 35**2) != (name == "constant variance" or "conformal" in name)
 
 
 def test_scores_agree_with_the_library_s_metrics():
@@ -73,4 +74,4 @@ def test_the_best_rival_is_chosen_for_each_figure_and_is_never_cupid():
     assert ours.rmse == 0.5
     tables = regression_tables.tables({"problems": [record]})
     assert set(tables[0]["lower NLPD"]) == {"1 of 1"}
-    assert any(t.title.endswith("beats HetGP") and t["table"] == ["wine, MLP"] for t in tables)
+    assert any(t.title.endswith("never tuned on") and t["table"] == ["wine, MLP"] for t in tables)

@@ -29,14 +29,18 @@ __all__ = ["METHOD", "measure", "tables"]
 METHOD = """\
 **Regression.** For each seed a table's rows are shuffled (protein is cut to 8,000): 40% train the
 black box, 35% give every method the same held-out residuals, and 25% are scored. Each UCI table
-has four black boxes, and each simulated table one. Targets are in units of their deviation. The
-best rival is the one with the best figure on that table, chosen afresh for NLPD and for the
-interval score; conformal methods have no NLPD. CUPID is scored apart, and is never the best rival.
-The defaults were chosen on the development tables alone."""
+has four black boxes, and each simulated table one. Targets are in units of their deviation. Each
+booster tries two settings, picks its number of trees, and is then fitted on all the rows. CQR is
+conformalised quantile regression about a boosted mean. The best rival is chosen afresh for each
+table and black box, and for NLPD and the interval score; conformal methods have no NLPD. Where
+HetGP finds a bound, its NLPD is that of a second fit with no support, since a mass cannot be set
+beside a density. CUPID is scored apart, and is never the best rival. The defaults were chosen on
+the development tables alone."""
 
 ABLATIONS: dict[str, hetgp.Preset | str] = {
     "one length scale, no priors or linear term": hetgp.Preset(column_kernel=False),
     "Gaussian noise": hetgp.Preset(learned_noise_shape=False),
+    "one shape of noise everywhere": hetgp.Preset(local_noise_shape=False),
     "prediction not an input": hetgp.Preset(prediction_as_input=False),
     "scaled by range": hetgp.Preset(robust_scaling=False),
     "no warm-up": hetgp.Preset(warm_up=False),
@@ -53,10 +57,13 @@ def score_hetgp(
     prepared: Prepared, seed: int, preset: hetgp.Preset | str | None = None
 ) -> dict[str, Any]:
     _, held_out, test = prepared.split
-    gp = hetgp.fit(*held_out, prepared.held_out, key=seed, preset=preset, progress=False)
-    u = gp.predict(test.x, prepared.test)
+    fit = partial(hetgp.fit, *held_out, prepared.held_out, key=seed, preset=preset, progress=False)
+    gp = fit()
+    u = density = gp.predict(test.x, prepared.test)
+    if gp.support != hetgp.Support():  # A mass on a bound cannot be set beside a density.
+        density = fit(support=(None, None)).predict(test.x, prepared.test)
     low, high = u.interval(LEVEL)
-    return score(u.prediction - test.y, low - test.y, high - test.y, u.log_prob(test.y))
+    return score(u.prediction - test.y, low - test.y, high - test.y, density.log_prob(test.y))
 
 
 def score_cupid(prepared: Prepared, seed: int) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from benchmarks.trust.regression.rivals import LEVEL, RIVALS, Forecast, Residual
 
 MAX_ROWS = 8000
 DEVELOPMENT = (
-    *("autompg", "energy", "gas", "machine", "parkinsons"),
+    *("autompg", "energy", "gas", "machine", "parkinsons", "protein"),
     *("constant noise", "skewed tails", "one-hot columns", "70 rows"),
 )
 
@@ -70,8 +70,8 @@ def score(error: np.ndarray, low: np.ndarray, high: np.ndarray, log_prob: Any) -
 
 
 def score_forecast(forecast: Forecast, residual: np.ndarray) -> dict[str, Any]:
-    mean, low, high, deviation = forecast
-    log_prob = None if deviation is None else stats.norm.logpdf(residual, mean, deviation)
+    mean, low, high, scale, freedom = forecast
+    log_prob = None if scale is None else stats.t.logpdf(residual, freedom, mean, scale)
     return score(mean - residual, low - residual, high - residual, log_prob)
 
 

@@ -5,11 +5,13 @@ the residual of each test row.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize, stats
 from scipy.spatial.distance import cdist
+
+from benchmarks.baselines import boosters, families
 
 LEVEL = 0.95
 
@@ -23,12 +25,16 @@ class Residuals(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """Mean and central interval of each test residual, and its deviation if it is Gaussian."""
+    """Mean and central interval of each test residual, and its distribution if it has one.
+
+    That is Student's t with this `scale` and these degrees of `freedom`: by default a Gaussian.
+    """
 
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    deviation: np.ndarray | None = None
+    scale: np.ndarray | None = None
+    freedom: np.ndarray | float = np.inf
 
 
 def gaussian(mean: np.ndarray, variance: np.ndarray) -> Forecast:
@@ -107,45 +113,92 @@ def rio(task: Residuals, seed: int) -> Forecast:
     return gaussian(unit * mean, unit**2 * variance)
 
 
-def _early_stopping_rows(task: Residuals, seed: int) -> tuple[tuple, tuple, float]:
-    """80% of the rows to fit and 20% to stop on, with residuals of unit deviation, and the unit."""
+def _searched(
+    task: Residuals, seed: int, settings: list[dict[str, Any]], trial: Any, refit: Any
+) -> Forecast:
+    """A Gaussian booster on all rows, with the setting and the trees that did best on a fifth.
+
+    Args:
+        trial: From a setting, and rows to fit and to stop on, to the loss and the number of trees.
+        refit: From a setting, that number and all rows to the test rows' mean and variance.
+    """
     unit = float(task.residual.std())
     order = np.random.default_rng(seed).permutation(len(task.residual))
-    stop, fit = np.split(order, [len(order) // 5])
-    scaled = task.residual / unit
-    return (task.columns[fit], scaled[fit]), (task.columns[stop], scaled[stop]), unit
+    stop, fit = (
+        (task.columns[i], task.residual[i] / unit) for i in np.split(order, [len(order) // 5])
+    )
+    trials: list[Any] = [(*trial(setting, fit, stop), setting) for setting in settings]
+    _, trees, best = min(trials, key=lambda each: each[0])
+    mean, variance = refit(best, trees, (task.columns, task.residual / unit))
+    return gaussian(unit * mean, unit**2 * variance)
 
 
 def catboost(task: Residuals, seed: int) -> Forecast:
     from catboost import CatBoostRegressor
 
-    fit, stop, unit = _early_stopping_rows(task, seed)
-    model = CatBoostRegressor(
-        loss_function="RMSEWithUncertainty",
-        iterations=2000,
-        learning_rate=0.04,
-        border_count=64,
-        early_stopping_rounds=50,
-        random_seed=seed,
-        thread_count=1,
-        verbose=False,
-        allow_writing_files=False,
-    ).fit(*fit, eval_set=stop)
-    mean, variance = model.predict(task.test_columns, prediction_type="RMSEWithUncertainty").T
-    return gaussian(unit * mean, unit**2 * variance)
+    def model(setting: dict[str, Any], trees: int) -> Any:
+        return CatBoostRegressor(
+            loss_function="RMSEWithUncertainty",
+            iterations=trees,
+            border_count=64,
+            random_seed=seed,
+            thread_count=1,
+            verbose=False,
+            allow_writing_files=False,
+            **setting,
+        )
+
+    def trial(setting: dict[str, Any], fit: Any, stop: Any) -> tuple[float, int]:
+        fitted = model(setting, 2000).fit(*fit, eval_set=stop, early_stopping_rounds=50)
+        return fitted.best_score_["validation"]["RMSEWithUncertainty"], fitted.tree_count_
+
+    def refit(setting: dict[str, Any], trees: int, rows: Any) -> np.ndarray:
+        fitted = model(setting, trees).fit(*rows)
+        return fitted.predict(task.test_columns, prediction_type="RMSEWithUncertainty").T
+
+    settings = [{"depth": 6, "learning_rate": 0.04}, {"depth": 3, "learning_rate": 0.06}]
+    return _searched(task, seed, settings, trial, refit)
 
 
 def ngboost(task: Residuals, seed: int) -> Forecast:
     from ngboost import NGBRegressor
     from sklearn.tree import DecisionTreeRegressor
 
-    fit, stop, unit = _early_stopping_rows(task, seed)
-    tree = DecisionTreeRegressor(max_depth=3, random_state=seed)
-    model = NGBRegressor(
-        Base=tree, n_estimators=600, learning_rate=0.03, random_state=seed, verbose=False
-    ).fit(*fit, *stop, early_stopping_rounds=25)
-    normal = model.pred_dist(task.test_columns, max_iter=model.best_val_loss_itr + 1).params
-    return gaussian(unit * normal["loc"], (unit * normal["scale"]) ** 2)
+    def model(setting: dict[str, Any], trees: int) -> Any:
+        tree = DecisionTreeRegressor(random_state=seed, **setting["tree"])
+        rate = setting["rate"]
+        return NGBRegressor(
+            Base=tree, n_estimators=trees, learning_rate=rate, random_state=seed, verbose=False
+        )
+
+    def trial(setting: dict[str, Any], fit: Any, stop: Any) -> tuple[float, int]:
+        fitted = model(setting, 600).fit(*fit, *stop, early_stopping_rounds=25)
+        trees = fitted.best_val_loss_itr + 1
+        return -fitted.pred_dist(stop[0], max_iter=trees).logpdf(stop[1]).mean(), trees
+
+    def refit(setting: dict[str, Any], trees: int, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+        normal = model(setting, trees).fit(*rows).pred_dist(task.test_columns).params
+        return normal["loc"], normal["scale"] ** 2
+
+    deeper = {"max_depth": 5, "min_samples_leaf": 15, "max_features": 1 / 3}
+    settings = [{"tree": {"max_depth": 3}, "rate": 0.03}, {"tree": deeper, "rate": 0.06}]
+    return _searched(task, seed, settings, trial, refit)
+
+
+def student_booster(task: Residuals, seed: int) -> Forecast:
+    """Boosted trees for the location, the scale and the degrees of freedom of Student's t."""
+    unit, family = task.residual.std(), families.StudentT()
+    scaled = boosters.Task(task.columns, task.residual / unit, task.test_columns)
+    freedom, mean, scale = family.arguments(boosters.distribution(scaled, family, [0, 0, 1], seed))
+    low, high = stats.t.interval(LEVEL, freedom, unit * mean, unit * scale)
+    return Forecast(unit * mean, low, high, unit * scale, freedom)
+
+
+def conformalised_quantiles(task: Residuals, seed: int) -> Forecast:
+    """Boosted trees for the mean and for each end of the interval, which is then conformalised."""
+    rows, tail = boosters.with_mean(boosters.Task(*task), seed), (1 - LEVEL) / 2
+    ends = [boosters.quantile(rows, level, seed, last_as_start=True) for level in (tail, 1 - tail)]
+    return Forecast(rows.test_columns[:, -1], *np.sort(ends, axis=0))
 
 
 RIVALS: dict[str, Callable[[Residuals, int], Forecast]] = {
@@ -155,4 +208,6 @@ RIVALS: dict[str, Callable[[Residuals, int], Forecast]] = {
     "RIO": rio,
     "CatBoost": catboost,
     "NGBoost": ngboost,
+    "Student-t booster": student_booster,
+    "CQR": conformalised_quantiles,
 }

@@ -68,13 +68,14 @@ def _grouped(records: list[Record], *fields: str) -> dict[str, list[Record]]:
 
 
 def _headline(records: list[Record]) -> Table:
-    groups = {
-        "UCI tables": _grouped([r for r in records if r["table"] in UCI], "table"),
-        "simulated tables": _grouped([r for r in records if r["table"] not in UCI], "table"),
-        "development tables": _grouped([r for r in records if r["development"]], "table"),
-        "tables never tuned on": _grouped([r for r in records if not r["development"]], "table"),
-        "each table and black box": _grouped(records, "table", "black_box"),
+    subsets = {
+        "UCI tables": [r for r in records if r["table"] in UCI],
+        "simulated tables": [r for r in records if r["table"] not in UCI],
+        "development tables": [r for r in records if r["development"]],
+        "tables never tuned on": [r for r in records if not r["development"]],
+        "all": records,
     }
+    groups = {name: _grouped(subset, "table", "black_box") for name, subset in subsets.items()}
     rows = []
     for name, tables in groups.items():
         if not (each := [compare(group) for group in tables.values()]):
@@ -86,7 +87,11 @@ def _headline(records: list[Record]) -> Table:
         rows.append([name, *nlpd, gmean(ratios), ratios.max(), covered, rmse.mean(), rmse.max()])
     columns = ["over", "lower NLPD", "median NLPD gap", "worst gap", "interval score ratio"]
     columns += ["worst ratio", "95% coverage", "RMSE ratio", "worst RMSE ratio"]
-    return Table(columns, rows, "HetGP against the best rival (RMSE: against the black box)")
+    return Table(
+        columns,
+        rows,
+        "HetGP against the best rival for each table and black box (RMSE: against the black box)",
+    )
 
 
 def _against_best(title: str, groups: dict[str, list[Record]]) -> Table:
@@ -96,15 +101,6 @@ def _against_best(title: str, groups: dict[str, list[Record]]) -> Table:
         rows.append([name, c.ours.nlpd, *c[1:], c.ours.coverage, c.ours.rmse])
     columns = ["table", "NLPD", "best rival", "NLPD gap", "best intervals", "interval score ratio"]
     return Table([*columns, "95% coverage", "RMSE ratio"], rows, title)
-
-
-def _losses(records: list[Record]) -> Table:
-    lost = {
-        name: group
-        for name, group in _grouped(records, "table", "black_box").items()
-        if (c := compare(group)).nlpd_gap > 0 or c.interval_ratio > 1
-    }
-    return _against_best("Each table and black box on which a rival beats HetGP", lost)
 
 
 def _each_method(records: list[Record], figure: str, title: str) -> Table:
@@ -145,14 +141,13 @@ def _cupid(records: list[Record]) -> Table:
 
 def tables(figures: dict[str, Any]) -> list[Table]:
     records = figures["problems"]
-    tuned = _grouped([r for r in records if r["development"]], "table")
-    untouched = _grouped([r for r in records if not r["development"]], "table")
+    tuned = _grouped([r for r in records if r["development"]], "table", "black_box")
+    untouched = _grouped([r for r in records if not r["development"]], "table", "black_box")
     ablated = [r for r in records if r["ablations"]]
     found = [
         _headline(records),
         _against_best("HetGP on the development tables", tuned),
         _against_best("HetGP on the tables never tuned on", untouched),
-        _losses(records),
         _each_method(records, "nlpd", "NLPD of each regression method"),
         _each_method(records, "interval_score", "Interval score of each regression method"),
         _each_method(records, "coverage", "Coverage of each regression method's 95% intervals"),
