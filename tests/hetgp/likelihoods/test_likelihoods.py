@@ -8,7 +8,7 @@ from scipy import stats
 from hetgp_jax.answers import predictive
 from hetgp_jax.gp.gaussians import Marginal
 from hetgp_jax.likelihoods import Gaussian, Mixture
-from hetgp_jax.likelihoods.expectation import expected_log_prob
+from hetgp_jax.likelihoods.expectation import expected_log_mass, expected_log_prob
 from uq_jax.hardware.compiling import quick_jit
 
 SKEWED = Mixture(np.float32(0.4), np.float32(0.6), *np.zeros((2, 10), np.float32))
@@ -39,6 +39,20 @@ def test_closed_form_expectation_against_monte_carlo(likelihood):
         )
         assert found[row] == pytest.approx(np.logaddexp.reduce(each.mean(0)), rel=0.01)
         assert found[row] <= np.logaddexp.reduce(each, axis=1).mean() + 0.03
+
+
+@LIKELIHOODS
+def test_the_expected_log_mass_of_a_cell_is_that_of_its_points_added_up(likelihood):
+    components, points = components_of(likelihood), np.linspace(0.3, 1.8, 1501)
+    latent = lambda rows, v: [Marginal(np.full(rows, m), np.full(rows, v)) for m in (0.2, -0.4)]
+    density = lambda v: quick_jit(expected_log_prob)(components, points, *latent(1501, v))
+    mass = lambda width, v: quick_jit(expected_log_mass)(
+        components, points[:1], np.array([width]), *latent(1, v)
+    ).item()
+    assert mass(1e-5, 0.3) - np.log(1e-5) == pytest.approx(density(0.3)[0].item(), abs=1e-3)
+    assert mass(1.5, 1e-6) == pytest.approx(
+        np.log(np.trapezoid(np.exp(density(1e-6)), points)), abs=1e-3
+    )
 
 
 def test_the_mixture_has_unit_mass_and_zero_mean():
