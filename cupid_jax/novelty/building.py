@@ -25,7 +25,7 @@ _AXIS_ROWS = 4096  # Rows from which the axes are found.
 _FLOOR_SHARE, _LEAST_FLOOR = 0.01, 1e-4
 _CHUNK = 256  # Rows searched at once.
 _TRIAL_ROWS, _TOO_FEW_TO_TRY = 3000, 20
-_SCORED_ROWS = 500  # Of a trial bank's own.
+_SCORED_ROWS, _MOST_SCORED_ROWS = 500, 1000  # Of a bank's own, and of new ones.
 # Of `novelty` at telling new rows from those. Under `_STEADY_ROWS` a trial is so noisy that it must
 # stay further below, by twice what its standard error is larger.
 _MOST_AUROC, _STEADY_ROWS = 0.64, 300
@@ -58,8 +58,10 @@ def build(known: Known, held: Vectors, channels: Sequence[Any], size: int) -> Ba
         held: The views of other rows, which show what distances are usual.
         channels: For the leading views, groups of columns that each have a unit of their own.
     """
-    widths = _quiet_widths(known, channels) if size else np.zeros(len(held), int)
     draft = _Draft.of(known, channels, size)
+    widths = np.array([min(view.shape[1], spaces.NEIGHBOUR_AXES) for view in known.views])
+    if size and not _is_quiet(draft, known, held, widths):
+        widths = _quiet_widths(known, channels, widths)
     return draft.bank(widths, held)
 
 
@@ -114,9 +116,20 @@ class _Trial(NamedTuple):
         return np.array([metrics.auroc(is_new, score) for score in scores])
 
 
-def _quiet_widths(known: Known, channels: Sequence[Any]) -> np.ndarray:
-    """The number of axes that the points of each view can keep."""
-    widths = np.array([min(view.shape[1], spaces.NEIGHBOUR_AXES) for view in known.views])
+def _is_quiet(draft: _Draft, known: Known, held: Vectors, widths: np.ndarray) -> bool:
+    """Whether there are enough `held` rows to show that the bank itself tells too little."""
+    if len(held[0]) < _SCORED_ROWS:
+        return False
+    own, new = batches.take((known.views, held), slice(_MOST_SCORED_ROWS))
+    return bool(_Trial(draft, own, new).aurocs(widths)[-1] <= _MOST_AUROC)
+
+
+def _quiet_widths(known: Known, channels: Sequence[Any], widths: np.ndarray) -> np.ndarray:
+    """How many of these numbers of axes each view can keep, by trial banks of fewer rows.
+
+    A sparser bank tells more, so this errs on the safe side.
+    """
+    widths = widths.copy()
     if len(known.labels) < _TOO_FEW_TO_TRY:
         return widths
     trials = []
