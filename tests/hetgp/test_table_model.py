@@ -16,7 +16,7 @@ def read(tmp_path, monkeypatch):
     """The columns that the old model would give its GP."""
     frames = []
 
-    def results(_, frame, prediction, level):
+    def results(_, frame, prediction, level, quantiles):
         frames.append(frame)
         return np.zeros((len(frame), 5))
 

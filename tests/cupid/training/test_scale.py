@@ -67,7 +67,8 @@ def test_four_devices_fit_as_well_as_one(processes, plain, tmp_path, on_loopback
     loaded = cupid.load(tmp_path / "fit", parts())
     assert_finds_the_noise(loaded)
     assert loaded.history.epistemic[-1] < 1.5 * plain.history.epistemic[-1]
-    assert len(np.unique(loaded._bank.spaces[0].points, axis=0)) == len(rows()[1])
+    # Averages of five rows each, from every process: a share of the rows would give far fewer.
+    assert 0.75 < 5 * len(np.unique(loaded._bank.spaces[0].points, axis=0)) / len(rows()[1]) <= 1
     u = loaded.predict(PLACES)
     for process in range(processes):
         theirs = np.load(tmp_path / f"{process}.npy")
