@@ -9,6 +9,8 @@ import numpy as np
 
 from cupid_jax import masks
 from cupid_jax.answers import deferring, risk
+from cupid_jax.answers.deciding import choices
+from cupid_jax.answers.deciding.choices import Choices, Decisions
 from cupid_jax.answers.risk import Risk
 from cupid_jax.outputs.protocol import Classifier, Shape
 from cupid_jax.rows.activations import Chunk
@@ -35,6 +37,7 @@ class Mistakes(NamedTuple):
         risk: Fitted on half of the rows, but for its overall level.
         risks, wrong: On the other half, which alone can vouch for a threshold.
         rows: For each of those, a number that the positions of one row share.
+        decisions: Of both halves, for a deferral rule. None if version 1 saved the calibration.
     """
 
     classes: Any
@@ -43,6 +46,7 @@ class Mistakes(NamedTuple):
     risks: Any
     wrong: Any
     rows: Any
+    decisions: Decisions | None
 
 
 class Calibration(NamedTuple):
@@ -74,6 +78,8 @@ class _Judged(NamedTuple):
     row: np.ndarray
     wrong: np.ndarray
     evidence: risk.Evidence
+    choices: Choices
+    true: np.ndarray
 
 
 def calibrate(
@@ -121,7 +127,9 @@ def _of_classes(source: Source, chunk: Chunk, rng: np.random.Generator) -> tuple
     kind, draws = cast(Classifier, source.shapes.layout.kind), rng.random(y.shape)
     counted, row = masks.counted(mask, y.shape), masks.spread(chunk.places, y.shape)
     evidence = risk.evidence(measures.clues, measures.aleatoric, measures.novelty)
-    judged = _Judged(row, measures.clues.label != y, evidence)
+    labels = choices.label_numbers(kind.task, y.shape, classes)
+    chosen, true = choices.of(measures.output, labels), choices.named(y, labels)
+    judged = _Judged(row, measures.clues.label != y, evidence, chosen, true)
     judged = batches.take(judged, counted & (draws < _MAX_POSITIONS / source.positions))
 
     most = np.clip(_FEWEST_KEPT * math.prod(classes), _MAX_POSITIONS, _MAX_SCORES)
@@ -177,4 +185,9 @@ def _mistakes(
     blocks = np.ones(classes, np.int32)
     np.maximum.at(blocks.reshape(-1), labels, counts)
     rows = aliases[tested.row].astype(np.int32)
-    return Mistakes(scored.label, blocks, fitted, risks[order], tested.wrong[order], rows[order])
+    decisions = choices.decisions(
+        risk.chance(fitted, held.evidence), held.choices, held.true, aliases[held.row], ~teaches
+    )
+    return Mistakes(
+        scored.label, blocks, fitted, risks[order], tested.wrong[order], rows[order], decisions
+    )

@@ -10,6 +10,7 @@ import jax
 from cupid_jax import outputs
 from cupid_jax.answers import clues
 from cupid_jax.answers.calibration import Calibration, Mistakes
+from cupid_jax.answers.deciding.choices import Choices, Decisions
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import Risk
 from cupid_jax.novelty.bank import Bank
@@ -37,6 +38,17 @@ HISTORY = History(
 FINGERPRINT = Fingerprint(
     activation="fingerprint/activation", output="fingerprint/output", weights="fingerprint/weights"
 )
+_DECISIONS = Decisions(
+    risk="calibration/decisions/risk",
+    choices=Choices(
+        predicted="calibration/decisions/predicted",
+        rivals="calibration/decisions/rivals",
+        log_chances="calibration/decisions/log_chances",
+    ),
+    true="calibration/decisions/true",
+    row="calibration/decisions/row",
+    vouches="calibration/decisions/vouches",
+)
 
 
 def probe(inputs: int) -> list[str]:
@@ -61,10 +73,15 @@ def bank(views: int) -> Bank:
 
 
 def of_calibration(calibration: Calibration | None) -> dict[str, Any]:
-    """As settings: the strata's names, or None with no calibration; and whether it has shares."""
+    """As settings: the strata's names, or None with no calibration; and which parts it has."""
     scores = None if calibration is None else calibration.scores
     shares = scores is not None and scores.shares is not None
-    return {"strata": None if scores is None else scores.names, "shares": shares}
+    mistakes = None if calibration is None else calibration.mistakes
+    return {
+        "strata": None if scores is None else scores.names,
+        "shares": shares,
+        "decisions": mistakes is not None and mistakes.decisions is not None,
+    }
 
 
 def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
@@ -91,6 +108,7 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
         risks="calibration/risks",
         wrong="calibration/wrong",
         rows="calibration/rows",
+        decisions=_DECISIONS if settings["decisions"] else None,
     )
     return Calibration(
         novelties="calibration/novelties",

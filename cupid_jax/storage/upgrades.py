@@ -13,7 +13,7 @@ def from_1_to_2(contents: Contents) -> Contents:
     It took each calibration score, even a pixel's or a token's, for a row of its own.
     """
     arrays, settings = dict(contents.arrays), dict(contents.settings)
-    settings["shares"] = False
+    settings["shares"] = settings["decisions"] = False
     arrays.pop("bank/low", None)  # It decided no answer.
     if "calibration/scores/values" in arrays:
         arrays["calibration/scores/block"] = np.ones((), np.int32)
