@@ -5,6 +5,7 @@ and `apply` are the pure functions underneath.
 """
 
 from cupid_jax import losses, plugins, theory
+from cupid_jax.answers.monitoring import Monitor
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.fitted import Fitted, load
 from cupid_jax.fitting import fit
@@ -19,6 +20,7 @@ __all__ = [
     "Features",
     "Fitted",
     "Forward",
+    "Monitor",
     "Params",
     "Scores",
     "Split",

@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax.answers import calibration, deferring, measuring, report, uncertainty
+from cupid_jax.answers import calibration, deferring, measuring, report, signals, uncertainty
 from cupid_jax.answers.calibration import Calibration
 from cupid_jax.answers.measuring import Measures
+from cupid_jax.answers.monitoring import Monitor
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.novelty.bank import Bank
 from cupid_jax.novelty.views import Pooling
@@ -115,7 +116,10 @@ class Fitted:
             chunk._replace(result=self._deferred(chunk.result, source.shapes))
             for chunk in activations.over(self._run, source, source.usable, Devices())
         )
-        result = calibration.calibrate(source, chunks, strata, self._seen)
+        sample = signals.Sample(source, self.parts, self._pooling)
+        result = calibration.calibrate(source, sample.taken_from(chunks), strata, self._seen)
+        risks = None if result.mistakes is None else result.mistakes.risks
+        result = result._replace(watch=sample.watch(self._seen, risks))
         return dataclasses.replace(self, _calibration=result)
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:
@@ -125,6 +129,18 @@ class Fitted:
         they cannot vouch for any threshold, it is minus infinity, with a warning.
         """
         return uncertainty.threshold(self._kind, self._calibration, max_error, confidence)
+
+    def monitor(
+        self, false_alarm: float | None = None, *, resume: str | os.PathLike[str] | None = None
+    ) -> Monitor:
+        """Watches new rows for a change, and estimates the model's error. Needs `calibrate`.
+
+        Args:
+            false_alarm: The most that the chance may be of an alarm, ever, on a stream of rows like
+                those of `calibrate`. By default 0.05.
+            resume: A file that `monitor.save` wrote, from which to go on.
+        """
+        return Monitor._of(self, false_alarm, resume)
 
     def report(self, x: Any, y: Any, *, mask: Any = None, level: float = 0.95) -> Report:
         """How good the uncertainty is on unseen rows, beside max softmax or a constant variance."""

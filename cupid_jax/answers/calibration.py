@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from cupid_jax import masks
-from cupid_jax.answers import deferring, risk
+from cupid_jax.answers import deferring, risk, signals
 from cupid_jax.answers.deciding import choices
 from cupid_jax.answers.deciding.choices import Choices, Decisions
 from cupid_jax.answers.risk import Risk
@@ -56,11 +56,13 @@ class Calibration(NamedTuple):
         novelties: Sorted, of the held-out rows.
         scores: How badly each target fitted its answer.
         mistakes: None for an output without classes.
+        watch: For `monitor`. None if the rows were too few, or were saved in version 1.
     """
 
     novelties: Any
     scores: Scores
     mistakes: Mistakes | None
+    watch: signals.Watch | None = None
 
 
 class _Scored(NamedTuple):

@@ -185,7 +185,7 @@ def threshold(
     kind: Output, calibration: Calibration | None, max_error: float, confidence: float
 ) -> float:
     """What `Fitted.threshold` and `Exported.threshold` return."""
-    novelties, scores, held = _require(kind, calibration, "threshold")
+    novelties, scores, held, _ = _require(kind, calibration, "threshold")
     if scores.block == 1 and len(scores.values) > len(novelties):
         warn(
             "This calibration was saved without which pixels or tokens belong to one example, so "

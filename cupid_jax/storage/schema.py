@@ -13,6 +13,7 @@ from cupid_jax.answers.calibration import Calibration, Mistakes
 from cupid_jax.answers.deciding.choices import Choices, Decisions
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import Risk
+from cupid_jax.answers.signals import Watch
 from cupid_jax.novelty.bank import Bank
 from cupid_jax.novelty.spaces import Space
 from cupid_jax.novelty.views import Pooling
@@ -22,6 +23,7 @@ from cupid_jax.pure.scales import Scales
 from cupid_jax.storage.fingerprint import Fingerprint
 from cupid_jax.training.schedule import History
 from uq_jax.conformal import Scores
+from uq_jax.monitoring import reference
 from uq_jax.storage.formats import by_name, from_names
 
 SCALES = Scales(
@@ -77,10 +79,12 @@ def of_calibration(calibration: Calibration | None) -> dict[str, Any]:
     scores = None if calibration is None else calibration.scores
     shares = scores is not None and scores.shares is not None
     mistakes = None if calibration is None else calibration.mistakes
+    watch = None if calibration is None else calibration.watch
     return {
         "strata": None if scores is None else scores.names,
         "shares": shares,
         "decisions": mistakes is not None and mistakes.decisions is not None,
+        "signals": reference.settings(None if watch is None else watch.reference),
     }
 
 
@@ -114,7 +118,13 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
         novelties="calibration/novelties",
         scores=scores,
         mistakes=mistakes if "risk" in layout.kind.offers else None,
+        watch=_watch(settings.get("signals")),
     )
+
+
+def _watch(signals: dict[str, Any] | None) -> Watch | None:
+    names = reference.stored_names(signals)
+    return None if names is None else Watch(names, arrays="reference/arrays")
 
 
 def of_layout(layout: Layout) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from cupid_jax import masks
 from cupid_jax.answers import uncertainty
 from cupid_jax.answers.deferring import Deferred
 from cupid_jax.answers.measuring import Measures
+from cupid_jax.answers.monitoring import Monitor
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.novelty.views import Pooling
 from cupid_jax.rows.checks import Shapes, check_mask, check_prediction, check_x
@@ -112,6 +113,12 @@ class Exported:
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:
         """As `Fitted.threshold`."""
         return uncertainty.threshold(self._layout.kind, self._calibration, max_error, confidence)
+
+    def monitor(
+        self, false_alarm: float | None = None, *, resume: str | os.PathLike[str] | None = None
+    ) -> Monitor:
+        """As `Fitted.monitor`. Either can resume what the other saved."""
+        return Monitor._of(self, false_alarm, resume)
 
     def __repr__(self) -> str:
         return (

@@ -15,7 +15,7 @@ MODULES = [
     *("cupid_jax", "cupid_jax.losses", "cupid_jax.plugins", "cupid_jax.theory"),
     "cupid_jax.sklearn",
     *("hetgp_jax", "hetgp_jax.kernels", "hetgp_jax.likelihoods", "hetgp_jax.sklearn"),
-    *("uq_jax.metrics", "uq_jax.plots", "uq_jax.report"),
+    *("uq_jax.metrics", "uq_jax.monitoring", "uq_jax.plots", "uq_jax.report"),
 ]
 
 

@@ -35,7 +35,7 @@ class Seen:
         Raises:
             ValueError: No row would be left.
         """
-        fresh = ~self._refitted(offered)
+        fresh = ~self.refitted(offered)
         mend = "Calibrate on rows that neither `fit` nor the model has seen."
         if not fresh.any():
             raise ValueError(f"These rows were all given to `fit`, so they prove nothing. {mend}")
@@ -46,7 +46,8 @@ class Seen:
             )
         return fresh
 
-    def _refitted(self, offered: np.ndarray) -> np.ndarray:
+    def refitted(self, offered: np.ndarray) -> np.ndarray:
+        """The opposite of `fresh`, without a word."""
         if not len(self._hashes):
             return np.zeros(len(offered), bool)
         place = np.searchsorted(self._hashes, offered).clip(max=len(self._hashes) - 1)
