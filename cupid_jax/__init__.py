@@ -1,14 +1,14 @@
 """CUPID: aleatoric and epistemic uncertainty from a plug-in inside a frozen network.
 
 `split` a model, `fit` a plug-in between its halves, then `predict`. `init`, `loss`, `train_step`
-and `apply` are the pure functions underneath.
+and `apply` are the pure functions underneath, and `from_params` makes a fit of what they train.
 """
 
 from cupid_jax import losses, plugins, theory
 from cupid_jax.answers.monitoring import Monitor
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.fitted import Fitted, load
-from cupid_jax.fitting import fit
+from cupid_jax.fitting import fit, from_params
 from cupid_jax.pure.model import Forward, Params, Scores, apply, loss
 from cupid_jax.pure.step import State, init, train_step
 from cupid_jax.splitting import Features, Split, layers, split, tag
@@ -29,6 +29,7 @@ __all__ = [
     "Uncertainty",
     "apply",
     "fit",
+    "from_params",
     "init",
     "layers",
     "load",

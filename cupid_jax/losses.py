@@ -3,6 +3,7 @@
 import chex
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 __all__ = ["aleatoric_loss", "brier_error", "epistemic_loss", "softmax_distance", "total_loss"]
 
@@ -16,12 +17,14 @@ def aleatoric_loss(squared_error: jax.Array, log_variance: jax.Array) -> jax.Arr
     return 0.5 * jnp.exp(-log_variance) * squared_error + 0.5 * log_variance
 
 
-def epistemic_loss(inconsistency: jax.Array, deviation: jax.Array, lambda_1: float) -> jax.Array:
+def epistemic_loss(
+    inconsistency: jax.Array, deviation: jax.Array, lambda_1: ArrayLike
+) -> jax.Array:
     """Eq. 12, from the means of |y - y'| and |m' - m|. Below 0, lambda_1 asks for m' = m."""
     return inconsistency - lambda_1 * deviation
 
 
-def total_loss(epistemic: jax.Array, aleatoric: jax.Array, lambda_2: float) -> jax.Array:
+def total_loss(epistemic: jax.Array, aleatoric: jax.Array, lambda_2: ArrayLike) -> jax.Array:
     """Eq. 16."""
     return epistemic + lambda_2 * aleatoric
 

@@ -17,13 +17,14 @@ from cupid_jax.splitting import Split, layers, split
 from cupid_jax.splitting.parts import is_black_box
 from uq_jax import checks, metrics
 from uq_jax.rows import alignment, batches
+from uq_jax.rows.seen import Seen
 from uq_jax.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SCORES = ("aleatoric", "epistemic")
-_BASELINE = "max softmax"
+_MARKERS = {"aleatoric": "o", "epistemic": "s", "risk": "D", "novelty": "^"}
+_BASELINE, _FOREIGN = "max softmax", "foreign AUROC"
 _TEST_SHARE = 0.2  # Of the rows, to compare on if there are no validation rows.
 _MAX_POSITIONS = 1_000_000  # Of those scored; beyond it they are sampled evenly.
 
@@ -42,9 +43,14 @@ class Sweep:
     fits: dict[str, Fitted]
 
     def best(self, score: str = "aleatoric") -> Fitted:
-        """The fit whose `score` has the highest AUROC, or for regression the highest Pearson."""
-        checks.choice("score", score, _SCORES)
+        """The fit whose `score` has the highest AUROC, or for regression the highest Pearson.
+
+        `score` is "aleatoric", "epistemic", "novelty" or a classifier's "risk". If the sweep had
+        `foreign` rows, novelty is judged by how well it finds those, and not the errors.
+        """
+        checks.choice("score", score, self._scores)
         column = next(name for name in self.table.columns if name.startswith(score))
+        column = _FOREIGN if score == "novelty" and _FOREIGN in self.table.columns else column
         figures = np.array(self.table[column][: len(self.fits)], float)
         if np.isnan(figures).all():
             raise ValueError("No layer has a figure. Compare on rows where the model makes errors.")
@@ -54,20 +60,22 @@ class Sweep:
         """A new figure with a panel for each metric."""
         from matplotlib import pyplot
 
-        names = [column.split()[1] for column in self.table.columns if _SCORES[0] in column]
+        names = [column.split()[1] for column in self.table.columns if "aleatoric" in column]
         figure, panels = pyplot.subplots(1, len(names), figsize=(9, 3.6), layout="constrained")
         places = range(len(self.fits))
         for name, ax in zip(names, panels, strict=True):
-            for score, style in zip(_SCORES, ("o-", "s-"), strict=True):
+            for score in self._scores:
                 values = np.array(self.table[f"{score} {name}"], float)
-                ax.plot(places, values[: len(places)], style, label=score)
+                ax.plot(places, values[: len(places)], marker=_MARKERS[score], label=score)
             if len(values) > len(places):
                 ax.axhline(values[-1], color="0.4", linestyle="--", label=_BASELINE)
             ax.set_xticks(places, list(self.fits), rotation=20, ha="right", parse_math=False)
             better = "lower" if name in ("AURC", "AUSE") else "higher"
             ax.set(xlabel="position of the plug-in", ylabel=f"{name} ({better} is better)")
             ax.spines[["top", "right"]].set_visible(False)
-        panels[0].legend(frameon=False)
+        figure.legend(
+            *panels[0].get_legend_handles_labels(), frameon=False, loc="outside right center"
+        )
         figure.suptitle("How well each score follows the model's errors")
         return figure
 
@@ -76,6 +84,11 @@ class Sweep:
 
     def _repr_html_(self) -> str:
         return self.table._repr_html_()
+
+    @property
+    def _scores(self) -> list[str]:
+        measured = {column.split()[0] for column in self.table.columns}
+        return [score for score in _MARKERS if score in measured]
 
 
 def sweep(
@@ -86,6 +99,7 @@ def sweep(
     task: str,
     at: Sequence[str | None] | None = None,
     validation: Any = None,
+    foreign: Any = None,
     groups: Any = None,
     mask: Any = None,
     key: jax.Array | int | None = None,
@@ -97,12 +111,17 @@ def sweep(
         model: As for `split`.
         at: The layers. By default up to four, spread through the model.
         validation: `(x, y)` or `(x, y, mask)`: the rows to compare on, best ones that the model
-            was not trained on. By default a fifth of the rows is held back.
+            was not trained on. By default a fifth of the rows is held back. For `risk`,
+            each half of them is scored by a calibration on the other.
+        foreign: Inputs of another kind, for a column that says how well `novelty` finds them.
         x, y, task, groups, mask, key, options: As for `fit`; `x` and `y` are arrays.
     """
     checks.choice("task", task, outputs.TASKS)
     alignment.check(x=x, y=y, groups=groups, mask=mask)
     x, names_of_x = check_x("x", x), checks.column_names(x)
+    if foreign is not None:
+        checks.column_names(foreign, names_of_x)
+        foreign = check_x("foreign", foreign)
     first = batches.take(x, slice(2))
     names = _spread(model, first) if at is None else [at] if isinstance(at, str) else list(at)
     if not names:
@@ -132,14 +151,42 @@ def sweep(
         result = fits[name].predict(held.x, mask=held_mask)
         clues = result._clues
         error = kind.errors(result.prediction, held.y) if clues is None else clues.label != held.y
-        scores = np.sqrt(result.aleatoric), result.epistemic
-        lines.append([name, *(f for score in scores for f in _figures(error, score, held))])
-    if clues is not None:
-        lines.append([_BASELINE, *_figures(error, clues.odds, held) * 2])
+        scores = {"aleatoric": np.sqrt(result.aleatoric), "epistemic": result.epistemic}
+        if clues is not None:
+            scores["risk"] = _crossed_risk(fits[name], held._replace(mask=held_mask))
+        scores["novelty"] = masks.spread(result.novelty, error.shape)
+        line = [name, *(f for score in scores.values() for f in _figures(error, score, held))]
+        if foreign is not None:
+            line.append(_foreign_auroc(result.novelty, fits[name].predict(foreign).novelty))
+        lines.append(line)
     measured = ("AUROC", "AURC") if error.dtype == bool else ("Pearson", "AUSE")
-    columns = ["layer", *(f"{score} {metric}" for score in _SCORES for metric in measured)]
+    columns = ["layer", *(f"{score} {metric}" for score in scores for metric in measured)]
+    if clues is not None:
+        lines.append([_BASELINE, *_figures(error, clues.odds, held) * len(scores)])
+        lines[-1] += [] if foreign is None else [None]
+    columns += [] if foreign is None else [_FOREIGN]
     title = f"How well each score follows the errors on {len(held.y):,} held-out rows"
     return Sweep(Table(columns, lines, title), fits)
+
+
+def _crossed_risk(fitted: Fitted, held: Rows) -> np.ndarray:
+    """The risk of each of the `held` rows, from a calibration on the half that it is not in."""
+    first = np.random.default_rng(0).permutation(len(held.y)) % 2 == 0
+    risk = np.zeros(held.y.shape)
+    if first.all():
+        return risk
+    # A comparison needs no guarantee, so rows that `fit` was given too may stay.
+    fitted = dataclasses.replace(fitted, _seen=Seen())
+    for half in (first, ~first):
+        taught, asked = batches.take(held, ~half), batches.take(held, half)
+        calibrated = fitted.calibrate(taught.x, taught.y, mask=taught.mask)
+        risk[half] = calibrated.predict(asked.x, mask=asked.mask).risk
+    return risk
+
+
+def _foreign_auroc(familiar: np.ndarray, foreign: np.ndarray) -> float:
+    is_foreign = np.repeat([False, True], [len(familiar), len(foreign)])
+    return metrics.auroc(is_foreign, np.concatenate([familiar, foreign]))
 
 
 def _spread(model: Callable[[Any], jax.Array], x: Any) -> list[str | None]:

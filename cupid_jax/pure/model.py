@@ -20,6 +20,7 @@ from cupid_jax.splitting.parts import head_is_by_token
 _STATIC = {"static": True}
 # Rows that the model never gets wrong would drive the log variance to minus infinity.
 _LOG_VARIANCE_BOUND = 20
+TERMS = ("inconsistency", "deviation", "aleatoric")
 
 
 @jax.tree_util.register_dataclass
@@ -34,7 +35,8 @@ class Params:
         plugin: Its structure: a linen module, or the graph of an NNX module.
         layout: The kind of output, and how it relates to the activation.
         preset: The name of its preset: None, or "paper".
-        lambda_1, lambda_2: The weights of Eq. 12 and Eq. 16.
+        lambda_1, lambda_2: The weights of Eq. 12 and Eq. 16. They are leaves, so they can be
+            mapped over, and other values need no new compilation.
     """
 
     weights: Any
@@ -43,9 +45,10 @@ class Params:
     plugin: Any = dataclasses.field(metadata=_STATIC)
     layout: Layout = dataclasses.field(metadata=_STATIC)
     preset: str | None = dataclasses.field(metadata=_STATIC)
-    lambda_1: float = dataclasses.field(metadata=_STATIC)
-    lambda_2: float = dataclasses.field(metadata=_STATIC)
+    lambda_1: Any
+    lambda_2: Any
     _extra_loss: Any = None
+    _terms: Any = None
 
     def replace(self, **changes: Any) -> "Params":
         """A copy with other fields."""
@@ -214,7 +217,7 @@ def uncertainties(params: Params, result: Forward) -> tuple[jax.Array, jax.Array
 
 
 def loss(params: Params, parts: Split, x: Any, y: Any, mask: jax.Array | None = None) -> jax.Array:
-    """What `train_step` minimises on a batch: Eq. 16, and any `extra_loss` given to `init`.
+    """What `train_step` minimises on a batch: Eq. 16, with any `terms` and `extra_loss`.
 
     `x` is as for `apply`, and `y` holds integer labels or targets. `mask` is true for what counts:
     rows (N,), positions of `y`, or tokens (N, T). The plug-in runs in evaluation mode.
@@ -225,16 +228,34 @@ def loss(params: Params, parts: Split, x: Any, y: Any, mask: jax.Array | None = 
 def terms(params: Params, result: Forward, y: Any, mask: jax.Array | None) -> Info:
     """Eq. 16 and its terms, from a forward pass."""
     params = params.replace(scales=jax.lax.stop_gradient(params.scales))
+    lambda_1, lambda_2 = jax.lax.stop_gradient((params.lambda_1, params.lambda_2))
     y = as_target(y, result.log_variance.shape, result.output, mask)
     targets = masks.of_targets(mask, y.shape)
-    inconsistency = masks.mean(_inconsistency(params, result), targets)
-    deviation = _mean_deviation(params, result, mask)
-    epistemic = losses.epistemic_loss(inconsistency, deviation, params.lambda_1)
-    aleatoric = masks.mean(_aleatoric_loss(params, result, y), targets)
-    total = losses.total_loss(epistemic, aleatoric, params.lambda_2)
+    means = {
+        "inconsistency": masks.mean(_inconsistency(params, result), targets),
+        "deviation": _mean_deviation(params, result, mask),
+        "aleatoric": masks.mean(_aleatoric_loss(params, result, y), targets),
+    }
+    for name, term in (params._terms or {}).items():
+        means[name] = _mean_of_term(name, jnp.asarray(term(result, y)), len(y), mask)
+    deviation, aleatoric = means["deviation"], means["aleatoric"]
+    epistemic = losses.epistemic_loss(means["inconsistency"], deviation, lambda_1)
+    total = losses.total_loss(epistemic, aleatoric, lambda_2)
     extra_loss = params._extra_loss
     extra = jnp.zeros(()) if extra_loss is None else jnp.mean(extra_loss(result, y))
     return Info(total + extra, epistemic, aleatoric, deviation, extra)
+
+
+def _mean_of_term(name: str, values: jax.Array, rows: int, mask: jax.Array | None) -> jax.Array:
+    """The mean of a user's term, over the positions that count or else the rows that have any."""
+    if values.shape[:1] != (rows,):
+        raise ValueError(
+            f"terms[{name!r}] returned shape {values.shape} for {rows} rows. Keep the rows on the "
+            "first axis, and take no mean over them, so that a mask can apply."
+        )
+    if mask is not None and masks.of_targets(mask, values.shape) is None:
+        mask = mask.reshape(rows, -1).any(axis=1)
+    return masks.mean(values, mask)
 
 
 def _inconsistency(params: Params, result: Forward) -> jax.Array:

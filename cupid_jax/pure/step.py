@@ -1,11 +1,12 @@
 """The state of training, and one step of it."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import linen, nnx
 
@@ -45,6 +46,7 @@ class Options:
     extra_loss: ExtraLoss | None = None
     preset: str | None = None
     dtype: Any = None
+    terms: Mapping[str, ExtraLoss] | None = None
 
     def __post_init__(self) -> None:
         checks.choice("task", self.task, outputs.TASKS)
@@ -57,6 +59,28 @@ class Options:
             raise TypeError(f"extra_loss must be a function of (forward, y), not {extra!r}.")
         if (dtype := self.dtype) not in (None, jnp.float32, jnp.bfloat16, "float32", "bfloat16"):
             raise ValueError(f"dtype must be None, jnp.float32 or jnp.bfloat16, not {dtype!r}.")
+        if not isinstance(self.terms, Mapping | None):
+            raise TypeError(f"terms must be such as {{'aleatoric': function}}, not {self.terms!r}.")
+        for name, term in (self.terms or {}).items():
+            checks.choice("a key of terms", name, model.TERMS)
+            if not callable(term):
+                raise TypeError(
+                    f"terms[{name!r}] must be a function of (forward, y), not {term!r}."
+                )
+
+
+def lambdas(**given: Any) -> dict[str, Any]:
+    """Those of the arguments `lambda_1` and `lambda_2` that were given, checked."""
+    given = {name: value for name, value in given.items() if value is not None}
+    for name, value in given.items():
+        array = value if isinstance(value, jax.core.Tracer) else np.asarray(value)
+        is_number = array.ndim == 0 and array.dtype.kind in "fiu"
+        if not is_number or (isinstance(array, np.ndarray) and not np.isfinite(array)):
+            raise ValueError(
+                f"{name} must be one finite number, not {value!r}. To train with several at once, "
+                "call `init` and `train_step` under jax.vmap."
+            )
+    return {k: 1.0 * v if isinstance(v, jax.core.Tracer) else float(v) for k, v in given.items()}
 
 
 def init(
@@ -72,6 +96,9 @@ def init(
     extra_loss: ExtraLoss | None = None,
     preset: str | None = None,
     dtype: Any = None,
+    terms: Mapping[str, ExtraLoss] | None = None,
+    lambda_1: Any = None,
+    lambda_2: Any = None,
 ) -> State:
     """The state before training.
 
@@ -90,9 +117,15 @@ def init(
         preset: "paper" for the paper's plug-in, losses and settings.
         dtype: `jnp.bfloat16` to train the plug-in in half precision on an accelerator. Its weights,
             the losses and all predictions keep single precision.
+        terms: Functions like `extra_loss` that replace terms of the loss, by name. The loss is
+            `inconsistency - lambda_1 * deviation + lambda_2 * aleatoric` (Eq. 12 and 16). Each
+            function keeps the rows on the first axis, and its mean is taken where `mask` is true.
+        lambda_1, lambda_2: In place of the preset's. They may be traced, as under `vmap`.
     """
-    options = Options(task, plugin, optimizer, extra_loss, preset, dtype)
-    return start(key, parts, (x, y, mask), options)
+    options = Options(task, plugin, optimizer, extra_loss, preset, dtype, terms)
+    weights = lambdas(lambda_1=lambda_1, lambda_2=lambda_2)
+    state = start(key, parts, (x, y, mask), options)
+    return dataclasses.replace(state, params=state.params.replace(**weights))
 
 
 def start(key: jax.Array, parts: Split, sample: Any, options: Options, share: Any = 1.0) -> State:
@@ -110,9 +143,7 @@ def start(key: jax.Array, parts: Split, sample: Any, options: Options, share: An
     if optimizer is None:
         optimizer = presets.adam(settings.learning_rate, preset.adam_b2)
     structure, (weights, buffers) = adapter.init(plugin, key, shape)
-    extra_loss = options.extra_loss
-    if extra_loss is not None and not isinstance(extra_loss, jax.tree_util.Partial):
-        extra_loss = jax.tree_util.Partial(extra_loss)
+    extra_loss = None if options.extra_loss is None else _as_pytree(options.extra_loss)
     units = scales.unit()
     if preset.standardises:
         units = _measure(layout, is_black_box(parts), (frozen, y, mask), share)
@@ -126,6 +157,7 @@ def start(key: jax.Array, parts: Split, sample: Any, options: Options, share: An
         lambda_1=settings.lambda_1,
         lambda_2=settings.lambda_2,
         _extra_loss=extra_loss,
+        _terms={name: _as_pytree(term) for name, term in (options.terms or {}).items()} or None,
     )
     seed = None if options.plugin is None else jax.random.bits(key, (2,), jnp.uint32)
     dtype = None if options.dtype is None else jnp.dtype(options.dtype)
@@ -165,6 +197,11 @@ def train_step(
     params = state.params.replace(weights=weights, buffers=buffers, _extra_loss=state.extra_loss)
     seed = None if following is None else jax.random.key_data(following)
     return dataclasses.replace(state, params=params, opt_state=opt_state, _seed=seed), info
+
+
+def _as_pytree(function: ExtraLoss) -> jax.tree_util.Partial:
+    is_one = isinstance(function, jax.tree_util.Partial)
+    return cast(jax.tree_util.Partial, function) if is_one else jax.tree_util.Partial(function)
 
 
 def _terms(

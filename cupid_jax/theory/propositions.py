@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,13 @@ from cupid_jax.outputs.protocol import Output
 from cupid_jax.pure import model
 from cupid_jax.rows.checks import check_parts, check_x
 from cupid_jax.splitting import Features, Split
-from cupid_jax.theory import common
+from cupid_jax.theory import common, pictures
 from uq_jax.rows import batches
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_VANISHED = 1e-3  # A gradient's norm, beside the 1 that an output's bias alone gives.
 
 
 class Equivalence(NamedTuple):
@@ -34,6 +39,19 @@ class Equivalence(NamedTuple):
     paper_gap: np.ndarray
     holds: bool
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """What each change of weights leaves of the shift. On the diagonal it explains nothing."""
+        gaps = {"rank-one change": self.rank_one_gap, "Eq. 28": self.paper_gap}
+        ax = pictures.against(self.shift, gaps, ax)
+        return pictures.labelled(ax, "Proposition 1", "shift of the output", "what is left of it")
+
+    def __repr__(self) -> str:
+        return (
+            f"Proposition 1 {'holds' if self.holds else 'does not hold'}: of a mean shift of "
+            f"{self.shift.mean():.2g}, a rank-one change of weights leaves "
+            f"{self.rank_one_gap.mean():.0e}, and Eq. 28 leaves {self.paper_gap.mean():.0e}."
+        )
+
 
 class Gradients(NamedTuple):
     """Proposition 2. Each array is (N, 2): at m, then at m + d.
@@ -48,6 +66,29 @@ class Gradients(NamedTuple):
     output: np.ndarray
     probability: np.ndarray | None
     doubt: np.ndarray | None
+
+    @property
+    def holds(self) -> bool:
+        """Whether the output's gradient vanishes at the median row, as the paper says."""
+        return bool(np.median(self.output, axis=0).max() < _VANISHED)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The gradients against the doubt; for regression, that at m + d against that at m."""
+        if self.doubt is None or self.probability is None:
+            ax = pictures.against(self.output[:, 0], {"rows": self.output[:, 1]}, ax)
+            return pictures.labelled(ax, "Proposition 2", "gradient at m", "gradient at m + d")
+        norms = {"of the top logit": self.output, "of the top probability": self.probability}
+        ax = pictures.against(self.doubt, norms, ax)
+        return pictures.labelled(ax, "Proposition 2", "1 less the top probability", "gradient")
+
+    def __repr__(self) -> str:
+        verdict = (
+            f"Proposition 2 {'holds' if self.holds else 'does not hold'}: the output's gradient "
+            f"has a median norm of {np.median(self.output):.2g}, and the paper says 0."
+        )
+        if self.probability is None:
+            return verdict
+        return f"{verdict} The top probability's has {np.median(self.probability):.2g}."
 
 
 def largest_deviation(parts: Split, x: Any, *, tolerance: float, radius: float) -> np.ndarray:

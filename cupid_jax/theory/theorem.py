@@ -1,7 +1,7 @@
 """Theorem 1: to first order, the epistemic score is sensitivity times deviation."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,14 @@ from cupid_jax.pure.model import Params
 from cupid_jax.rows import activations
 from cupid_jax.rows.checks import shapes_of
 from cupid_jax.splitting import Features, Split
-from cupid_jax.theory import common
+from cupid_jax.theory import common, pictures
 from uq_jax import checks
 from uq_jax.rows import batches
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEAST_SLOPE = 1.7  # Between a kink's 1 and a smooth head's 2, with room for rounding.
 
 
 class Decomposition(NamedTuple):
@@ -34,6 +39,22 @@ class Decomposition(NamedTuple):
     sensitivity: np.ndarray
     deviation: np.ndarray
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The score against its first-order form. Rows on the diagonal bear the theorem out."""
+        ax = pictures.against(self.first_order, {"rows": self.epistemic}, ax)
+        return pictures.labelled(ax, "Theorem 1", "sensitivity times deviation", "epistemic")
+
+    def __repr__(self) -> str:
+        scored = self.epistemic > 0
+        if not scored.any():
+            return "Theorem 1 cannot be checked: every epistemic score is 0."
+        gaps = np.abs(self.first_order[scored] / self.epistemic[scored] - 1)
+        middle, most = np.quantile(gaps, [0.5, 0.9])
+        return (
+            f"Theorem 1: sensitivity times deviation is within {middle:.1%} of the epistemic score "
+            f"for half of the scores, and within {most:.1%} for nine in ten."
+        )
+
 
 class Remainder(NamedTuple):
     """What Eq. 18 leaves out, as the deviation d is shrunk to `steps` times its length.
@@ -50,6 +71,19 @@ class Remainder(NamedTuple):
     remainder: np.ndarray
     slope: float
     holds: bool
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The remainder against the step, beside lines of slope 1 and 2."""
+        ax = pictures.with_slopes(self.steps, self.remainder, ax)
+        return pictures.labelled(ax, "Theorem 1", "share of the deviation", "remainder")
+
+    def __repr__(self) -> str:
+        if np.isnan(self.slope):
+            return "Theorem 1 holds exactly: the head is linear here, so the check could not fail."
+        found = f"the remainder shrinks with slope {self.slope:.1f}, and the theorem says 2"
+        if self.holds:
+            return f"Theorem 1 holds: {found}."
+        return f"Theorem 1 does not hold: {found}. The head has a kink here, or a wrong gradient."
 
 
 def decompose(fitted: Fitted, x: Any) -> Decomposition:
@@ -85,7 +119,7 @@ def remainder(
             window = slice(max(clear - 5, 0), clear)
             slopes.append(np.polyfit(np.log(steps[window]), np.log(row[window]), 1)[0])
     slope = float(np.median(slopes)) if slopes else np.nan
-    return Remainder(steps, left, slope, not slope < 1.7)
+    return Remainder(steps, left, slope, not slope < _LEAST_SLOPE)
 
 
 @jax.jit

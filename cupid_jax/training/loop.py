@@ -14,6 +14,7 @@ from cupid_jax.plugins import standard
 from cupid_jax.plugins.adapter import Variables
 from cupid_jax.pure import presets, step
 from cupid_jax.pure.model import Info, Params
+from cupid_jax.pure.presets import Settings
 from cupid_jax.pure.step import Options, State
 from cupid_jax.rows.activations import Cache
 from cupid_jax.splitting import Split
@@ -47,11 +48,11 @@ class Moving(NamedTuple):
         return dataclasses.replace(state, params=params, opt_state=self.opt_state, _seed=self.seed)
 
 
-def start(key: jax.Array, parts: Split, feed: Feed, options: Options) -> State:
+def start(key: jax.Array, parts: Split, feed: Feed, options: Options, settings: Settings) -> State:
     """`cupid.init` on the first of the training rows."""
     sample = feed.leading()
     # One program is quicker, but a user's objects may not be hashable, and signs need values.
-    ours = options.plugin is None and options.extra_loss is None
+    ours = options.plugin is None and options.extra_loss is None and options.terms is None
     whole = ours and not presets.of(options.preset).reads_signs
     share = len(sample.y) / feed.rows
     state = (_quick_start if whole else step.start)(key, parts, sample, options, share)
@@ -61,7 +62,8 @@ def start(key: jax.Array, parts: Split, feed: Feed, options: Options) -> State:
             "fit cannot train with an optimizer that holds a random key. Pass another, or use "
             "cupid.init and cupid.train_step."
         )
-    return state
+    params = state.params.replace(lambda_1=settings.lambda_1, lambda_2=settings.lambda_2)
+    return dataclasses.replace(state, params=params)
 
 
 def train(
@@ -81,7 +83,8 @@ def train(
     held = [devices.shard(batch) for batch in held]
     # Our uncertainty branch overfits long before the reconstruction is learned, and shares no
     # weights with it, so each keeps its own best.
-    apart = isinstance(state.params.plugin, _STANDARD) and state.extra_loss is None
+    our_loss = state.extra_loss is None and state.params._terms is None
+    apart = isinstance(state.params.plugin, _STANDARD) and our_loss
     params, moving, done = _resumed(state, schedule, saved)
     nothing = Moving(Variables(None, None), None, None)
     fixed = nothing.put_in(dataclasses.replace(state, params=params))
@@ -134,9 +137,11 @@ def _resumed(
     done = schedule.start(moving.variables)
     kept = {"scales": state.params.scales, "state": moving, "progress": done}
     kept = folders.fill(kept, saved) if saved else kept
-    # A fit must not hold on to a user's loss, which may be large or impossible to pickle.
-    params = state.params.replace(scales=kept["scales"], _extra_loss=None)
-    return params, kept["state"], kept["progress"]
+    return (
+        state.params.replace(scales=kept["scales"], _extra_loss=None),
+        kept["state"],
+        kept["progress"],
+    )
 
 
 def _round_length(batch: Cache, devices: Devices) -> int:
@@ -189,8 +194,8 @@ def _on_host(tree: Any) -> Any:
 def _diverged(steps: int) -> None:
     if steps <= _ROUND_STEPS:
         raise FloatingPointError(
-            f"The loss is NaN or infinite after {steps} steps. Check any plugin or extra_loss that "
-            "you passed, or lower the optimizer's learning rate."
+            f"The loss is NaN or infinite after {steps} steps. Check any plugin, terms or "
+            "extra_loss that you passed, or lower the optimizer's learning rate."
         )
     warn(
         f"The loss became NaN or infinite by step {steps}, so training stopped with the best "

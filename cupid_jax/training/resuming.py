@@ -57,7 +57,7 @@ class Call(NamedTuple):
 
 def _program(parts: Split, state: State, first: Rows) -> Any:
     """What tells another model, plug-in, loss or optimizer from these: weights, and the program."""
-    held = jax.tree.leaves((parts, state.extra_loss))
+    held = jax.tree.leaves((parts, state.extra_loss, state.params._terms))
     frozen = [np.asarray(a) for a in held if jnp.issubdtype(jnp.result_type(a), jnp.number)]
     outline = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct(np.shape(a), jnp.result_type(a)), (state, parts, *first)

@@ -19,6 +19,11 @@ class History(NamedTuple):
     epistemic: Any
     aleatoric: Any
 
+    @classmethod
+    def empty(cls) -> Self:
+        """That of no training."""
+        return cls(np.zeros(0, int), np.zeros(0, np.float32), np.zeros(0, np.float32))
+
 
 class Best(NamedTuple):
     """The `variables` with the least held-out `loss`. It last fell clearly at `step`, to `mark`."""
@@ -86,8 +91,7 @@ class Schedule:
 
     def start(self, variables: Any) -> Progress:
         fall = round((1 - self.preset.annealed_share) * self.steps)
-        history = History(np.zeros(0, int), np.zeros(0, np.float32), np.zeros(0, np.float32))
-        return Progress(0, fall, self.steps, Best(variables), Best(variables), history)
+        return Progress(0, fall, self.steps, Best(variables), Best(variables), History.empty())
 
     def rates(self, progress: Progress, count: int) -> np.ndarray:
         """The share of the optimizer's step to take, at each of the next `count` steps."""

@@ -192,11 +192,15 @@ def test_the_papers_settings_follow_the_task(shape, task, blocks, lambdas):
     pooled = lambda h: h.reshape(len(h), -1) if task == "classification" else h
     model = bound(nn.Sequential([pooled, nn.Dense(2)]), x)
     parts, y = cupid.split(model, x, "input"), np.zeros(4, int) if task == "classification" else x
-    state = jax.eval_shape(lambda: cupid.init(KEY, parts, x, y, task=task, preset="paper"))
-    assert (state.params.plugin.blocks, state.params.lambda_1, state.params.lambda_2) == (
-        blocks,
-        *lambdas,
-    )
+    found = []
+
+    def start():
+        state = cupid.init(KEY, parts, x, y, task=task, preset="paper")
+        found.extend([state.params.plugin.blocks, state.params.lambda_1, state.params.lambda_2])
+        return state
+
+    state = jax.eval_shape(start)
+    assert found == [blocks, *lambdas]
     assert jax.eval_shape(cupid.apply, state.params, parts, x).aleatoric.shape == y.shape
 
 
@@ -234,6 +238,7 @@ def test_a_sweep_compares_layers_on_held_out_rows():
         task="classification",
         at=["first", None],
         validation=(x, y),
+        foreign=x.transpose(0, 2, 1, 3),
         max_steps=100,
     )
     assert result.table["layer"] == ["first", "last:input", "max softmax"]
@@ -242,6 +247,15 @@ def test_a_sweep_compares_layers_on_held_out_rows():
     u = result.fits["first"].predict(x)
     expected = roc_auc_score(u.prediction.argmax(axis=1) != y, u.epistemic)
     assert result.table["epistemic AUROC"][0] == pytest.approx(expected)
+    other = result.fits["first"].predict(x.transpose(0, 2, 1, 3))
+    expected = roc_auc_score(np.arange(2 * len(x)) >= len(x), np.r_[u.novelty, other.novelty])
+    assert result.table["foreign AUROC"][0] == pytest.approx(expected)
+    assert result.table["novelty AUROC"][0] == pytest.approx(
+        roc_auc_score(u.prediction.argmax(axis=1) != y, u.novelty)
+    )
+    assert min(result.table["risk AUROC"]) > 0.85
+    for score, column in (("risk", "risk AUROC"), ("novelty", "foreign AUROC")):
+        assert result.best(score) is [*result.fits.values()][np.argmax(result.table[column][:2])]
     assert list(result.plot().axes[0].lines[1].get_ydata()) == result.table["epistemic AUROC"][:2]
     with pytest.raises(ValueError, match="second"):
         cupid.sweep(digit_model(), x, y, task="classification", at=["first", "secnod"])

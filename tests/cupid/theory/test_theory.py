@@ -46,7 +46,10 @@ def test_theorem_1_is_exact_on_a_linear_head():
     x = curve(50, 0)[0] * 2
     result = theory.decompose(curve_fit(), x)
     np.testing.assert_allclose(result.first_order, result.epistemic, atol=1e-5)
+    assert "within 0.0% of the epistemic score" in repr(result)
+    assert len(result.plot().collections[0].get_offsets()) == 50
     result = theory.remainder(curve_fit(), x)
+    assert "the head is linear" in repr(result)
     assert result.holds and np.isnan(result.slope)
 
 
@@ -64,6 +67,9 @@ def test_the_remainders_slope(head, x, slope):
     result = theory.remainder(with_head(head), x, deviation=STEP)
     assert result.slope == pytest.approx(slope, abs=0.1)
     assert result.holds == (slope == 2)
+    assert repr(result).startswith("Theorem 1 holds:" if slope == 2 else "Theorem 1 does not hold")
+    drawn = result.plot().lines[0].get_ydata()
+    np.testing.assert_allclose(drawn[:5], np.median(result.remainder, axis=1)[:5], rtol=1e-5)
 
 
 def test_the_largest_deviation_exists_only_without_a_null_space():
@@ -79,7 +85,10 @@ def test_proposition_1_needs_the_rank_one_form_and_fails_past_a_skip():
     assert result.holds and result.paper_gap.max() < 1e-3 < result.shift.min()
     result = theory.proposition_1(dense, np.c_[X[:, :2], 0 * X[:, 2:]], deviation=STEP)
     assert result.holds and np.median(result.paper_gap) > 0.1
-    assert not theory.proposition_1(with_head(lambda m: m + m @ WEIGHT), X, deviation=STEP).holds
+    assert repr(result).startswith("Proposition 1 holds")
+    np.testing.assert_allclose(result.plot().collections[1].get_offsets()[:, 1], result.paper_gap)
+    result = theory.proposition_1(with_head(lambda m: m + m @ WEIGHT), X, deviation=STEP)
+    assert not result.holds and "does not hold" in repr(result)
 
 
 def test_proposition_2_is_false_for_outputs_and_true_of_a_saturated_softmax():
@@ -87,7 +96,10 @@ def test_proposition_2_is_false_for_outputs_and_true_of_a_saturated_softmax():
     result = theory.proposition_2(with_head(lambda m: m @ weight + bias), X, deviation=STEP)
     expected = np.sqrt(1 + np.stack([X**2, (X + STEP) ** 2], axis=1).sum(axis=2))
     np.testing.assert_allclose(result.output, expected, rtol=1e-5)
+    assert not result.holds and f"norm of {np.median(expected):.2g}" in repr(result)
+    np.testing.assert_allclose(result.plot().collections[0].get_offsets(), expected, rtol=1e-5)
     result = theory.proposition_2(digit_fit(), digits()[2][0][:50])
+    assert len(result.plot().collections) == 2
     assert result.output.min() >= 1
     assert (
         np.corrcoef(np.log(result.doubt.ravel()), np.log(result.probability.ravel()))[0, 1] > 0.99
