@@ -26,8 +26,7 @@ from cupid_jax.rows.sources import hold_back
 from cupid_jax.splitting import black_box, parts
 from cupid_jax.splitting.black_box import Answered
 from uq_jax import conformal
-from uq_jax.frames import estimators
-from uq_jax.frames.columns import Encoding
+from uq_jax.frames import choosing, estimators, reading
 from uq_jax.report import Report
 from uq_jax.rows import alignment, batches, seen
 from uq_jax.rows.seen import Seen
@@ -80,7 +79,7 @@ class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             raise ValueError(f"X has {len(y)} sample(s), and at least {_FEWEST_ROWS} are needed.")
         self._labels = list(X.columns) if hasattr(X, "columns") else None
         frame = estimators.frame(X, self._labels)
-        self._encoding = Encoding.of(frame)
+        self._encoding = choosing.encoding(frame)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
 
         trained = estimators.untrained(self.estimator).fit(X, y)
@@ -93,7 +92,8 @@ class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             rows, probabilities = np.arange(len(y)), trained.predict_proba(X)
         else:
             rows, probabilities = self._out_of_fold(X, y, groups, seed)
-        answered = black_box.answered(self._encoding.inputs(frame.iloc[rows]), probabilities, "X")
+        inputs = self._encoding.inputs(reading.cells(self._encoding, frame.iloc[rows]))
+        answered = black_box.answered(inputs, probabilities, "X")
         groups = None if groups is None else conformal.labels("groups", groups, len(y))[rows]
         y = self._numbers(y)[rows]
         self._fitted = _calibrated(answered, y, groups, seed)
@@ -171,8 +171,9 @@ class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def _answered(self, X: Any) -> Answered:
         X = self._checked(X)
         frame = estimators.frame(X, self._labels)
-        inputs = self._encoding.inputs(frame)
-        self._encoding.warn_of_surprises(frame)
+        cells = reading.cells(self._encoding, frame)
+        reading.warn_of_surprises(self._encoding, frame, cells)
+        inputs = self._encoding.inputs(cells)
         return black_box.answered(inputs, self.estimator_.predict_proba(X), "X")
 
     def _numbers(self, names: np.ndarray) -> np.ndarray:

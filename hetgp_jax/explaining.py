@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hetgp_jax.answers.uncertainty import Uncertainty
+from hetgp_jax.rows.layout import Layout
 from hetgp_jax.rows.scaling import Scaling
-from hetgp_jax.rows.sources import Layout
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +83,7 @@ def explain(
     slopes, spread = np.asarray(line)[:, :-1], scaling.prediction.spread()
 
     def answers(x: np.ndarray, prediction: np.ndarray) -> np.ndarray:
-        u = predict(x, prediction.reshape(-1, *layout.output_shape))
+        u = predict(x, prediction)
         correction = u.prediction.reshape(prediction.shape) - prediction
         return np.stack([correction, u.aleatoric.reshape(prediction.shape) ** 0.5], axis=-1)
 
@@ -95,10 +95,10 @@ def explain(
         return np.sqrt(np.mean((moved - plain) ** 2, axis=0) / 2)  # Two draws differ by twice.
 
     effects = []
-    for column in range(x.shape[1]):
+    for span in layout.spans:
         shuffled = x.copy()
-        shuffled[:, column] = np.roll(x[:, column], 1)
-        effects.append(effect(shuffled, np.outer(scaled[:, column], slopes[:, column])))
+        shuffled[:, span] = np.roll(x[:, span], 1, axis=0)
+        effects.append(effect(shuffled, scaled[:, span] @ slopes[:, span].T))
     rest = effect(x, as_input - scaled @ slopes.T)
     names = layout.names or range(x.shape[1])
     return Explanation(_frame(effects, names, layout), _frame([rest], [_REST], layout))

@@ -17,19 +17,24 @@ from hetgp_jax.answers.latent import Latent
 from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.pure import model
 from hetgp_jax.pure.presets import MAX_BATCH_SIZE, Preset
+from hetgp_jax.rows import familiarity
+from hetgp_jax.rows.layout import Layout
 from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.scaling import Scaling
-from hetgp_jax.rows.sources import Layout, Source, TrainingSource
+from hetgp_jax.rows.sources import Source, TrainingSource
 from hetgp_jax.storage import fits
+from hetgp_jax.storage.notes import Notes
 from hetgp_jax.supports.link import Link
 from hetgp_jax.supports.support import Support, allowing
 from hetgp_jax.tracking.asked import Asked
 from hetgp_jax.tracking.tracker import Tracker
 from uq_jax import checks, conformal
 from uq_jax.carrying import carried
+from uq_jax.frames.encoding import Encoding
 from uq_jax.hardware.compiling import quick_jit
 from uq_jax.rows import alignment, batches, seen
 from uq_jax.storage.formats import Contents
+from uq_jax.table import Table
 from uq_jax.warning import warn
 
 if TYPE_CHECKING:
@@ -60,11 +65,14 @@ class FittedGP:
     _correction_share: Any  # (D,) how much of the residual mean is added to the prediction.
     _calibration: conformal.Scores | None
     _tracker: Tracker | None
+    _familiar: Any  # The range of each cell and prediction, as in `familiarity`.
     preset: Preset = dataclasses.field(metadata=_STATIC)
     output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
     column_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
     _output_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
     _supports: tuple[Support, ...] = dataclasses.field(metadata=_STATIC)
+    _encoding: Encoding | None = dataclasses.field(metadata=_STATIC)
+    _notes: Notes = dataclasses.field(metadata=_STATIC)
     _precision: Precision = dataclasses.field(metadata=_STATIC)
     _seen: seen.Seen = dataclasses.field(default_factory=seen.Seen, metadata=_STATIC)
 
@@ -73,36 +81,36 @@ class FittedGP:
         """The values that the target can take, as given or found; for (N, D) targets, a tuple."""
         return self._supports if self.output_shape else self._supports[0]
 
-    def predict(self, x: Any, prediction: Any, *, batch_size: int | None = None) -> Uncertainty:
-        """The predictive distribution at (N, C) `x`, where the black box gave `prediction`.
+    @property
+    def columns(self) -> Table:
+        """How each column of `x` is used, to print."""
+        return self._layout.table.summary()
 
-        The input is checked, and the arrays are NumPy's. Any number of rows is taken, 256 at a
-        time. A larger `batch_size` can be quicker on an accelerator.
+    def predict(self, x: Any, prediction: Any, *, batch_size: int | None = None) -> Uncertainty:
+        """The predictive distribution at `x`, where the black box gave `prediction`.
+
+        `x` is (N, C), or a table, whose columns are found by name. The input is checked, and the
+        arrays are NumPy's. Any number of rows is taken, 256 at a time. A larger `batch_size` can
+        be quicker on an accelerator.
         """
         labels = alignment.check(x=x, prediction=prediction)
-        x, prediction = self._layout.checked(x, prediction)
         size = _BATCH_SIZE if batch_size is None else checks.positive_int("batch_size", batch_size)
-        size = min(max(size, _BATCH_SIZE), MAX_BATCH_SIZE)
-        held = jax.device_put((self.params, self._fading, self._scaling.seen))
-
-        def chunk(rows: tuple[np.ndarray, np.ndarray]) -> tuple[Any, ...]:
-            scaled = batches.pad(self._scaling.inputs(*rows), size)
-            return scaled, *_residuals_on_device(*held, *scaled)
-
-        scaled, residual, oddness = batches.map_rows(chunk, (x, prediction), size)
-        result = self._in_target_units(scaled, residual, oddness, prediction, np)
-        return alignment.remembering(labels, self._tracked(result, x, prediction))
+        cells, prediction = self._layout.read(x, prediction, warning=True)
+        return alignment.remembering(labels, self._predicted(cells, prediction, size))
 
     def apply(self, x: Any, prediction: Any) -> Uncertainty:
         """`predict` for use under `jit`, `grad` and `vmap`. Only shapes are checked.
 
         A fit whose values need more than JAX's 32 bits, as time stamps can, is refused.
         """
-        x, prediction = self._layout.shaped(jnp.asarray(x), jnp.asarray(prediction))
+        layout, x = self._layout, jnp.asarray(x)
+        cells, prediction = layout.shaped(x, jnp.asarray(prediction), jnp)
         self._precision.check(x)
+        x = layout.inputs(cells, jnp)
         scaled = self._scaling.inputs(x, prediction, jnp)
         found = _residuals(self.params, self._fading, self._scaling.seen, *scaled)
-        return self._tracked(self._in_target_units(scaled, *found, prediction, jnp), x, prediction)
+        u = self._tracked(self._in_target_units(scaled, *found, prediction, jnp), x, prediction)
+        return familiarity.marked(u, self._familiar, layout, cells, prediction, jnp)
 
     def update(self, x: Any, y: Any = None, prediction: Any = None) -> Self:
         """A copy that has learned from the next rows of a series, given oldest first.
@@ -121,7 +129,7 @@ class FittedGP:
         firm = [s if given else None for s, given in zip(self._supports, tracker.firm, strict=True)]
         for rows in TrainingSource((x, y, prediction, None, None), firm, self._layout):
             plain = plain._allowing(rows.y)
-            asked = Asked.of(rows.x, rows.prediction, plain.predict(rows.x, rows.prediction))
+            asked = Asked.of(rows.x, rows.prediction, plain._answer(rows.x, rows.prediction))
             tracker = tracker.updated(asked, rows.y, self._scaling)
         if self._calibration is not None:
             warn("update drops the scores of calibrate: from now on it keeps the coverage itself.")
@@ -142,7 +150,7 @@ class FittedGP:
             raise TypeError("strata needs arrays x and y: a loader may change their order.")
         plain, found = dataclasses.replace(self, _calibration=None), []
         for x, y, prediction in source:
-            u = plain.predict(x, prediction)
+            u = plain._answer(x, prediction)
             doubts.warn_if_impossible(self._supports, y)
             scores = u._nonconformity(y.reshape(u.prediction.shape))
             found.append((scores, doubts.missed(u, y), seen.hashes((x, y))))
@@ -177,7 +185,7 @@ class FittedGP:
         never = Fading.never(*np.shape(self._fading.rates))._replace(loudest=self._fading.loudest)
         plain = dataclasses.replace(self, _fading=never, _tracker=None)
         line = self._fading.line
-        return explaining.explain(plain.predict, rows, self._scaling, line, self._layout)
+        return explaining.explain(plain._answer, rows, self._scaling, line, self._layout)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to the folder `path`. If that fails, an older save there stays whole."""
@@ -185,7 +193,7 @@ class FittedGP:
 
     def __repr__(self) -> str:
         return (
-            f"FittedGP(columns={np.shape(self._scaling.x.centre)[-1]}, "
+            f"FittedGP(columns={len(self._layout.table.names)}, "
             f"output_shape={self.output_shape}, "
             f"inducing_points={np.shape(self.params.mean.inducing)[-2]}, "
             f"support={'; '.join(map(str, self._supports))!r}, "
@@ -194,9 +202,28 @@ class FittedGP:
 
     @property
     def _layout(self) -> Layout:
-        return Layout(
-            len(self._scaling.x.centre), self.output_shape, self.column_names, self._output_names
-        )
+        encoding = self._encoding and self._notes.with_blanks(self._encoding)
+        names = self.column_names, self._output_names
+        return Layout(len(self._scaling.x.centre), self.output_shape, *names, encoding)
+
+    def _predicted(self, cells: np.ndarray, prediction: np.ndarray, size: int = 0) -> Uncertainty:
+        """`predict` for what `Layout.read` gave."""
+        layout = self._layout
+        u = self._answer(layout.inputs(cells), prediction, size)
+        return familiarity.marked(u, self._familiar, layout, cells, prediction, np)
+
+    def _answer(self, x: np.ndarray, prediction: np.ndarray, size: int = 0) -> Uncertainty:
+        """For the GP's checked (N, C) inputs and (N, D) predictions, with no `unfamiliar`."""
+        size = min(max(size, _BATCH_SIZE), MAX_BATCH_SIZE)
+        held = jax.device_put((self.params, self._fading, self._scaling.seen))
+
+        def chunk(rows: tuple[np.ndarray, np.ndarray]) -> tuple[Any, ...]:
+            scaled = batches.pad(self._scaling.inputs(*rows), size)
+            return scaled, *_residuals_on_device(*held, *scaled)
+
+        scaled, residual, oddness = batches.map_rows(chunk, (x, prediction), size)
+        result = self._in_target_units(scaled, residual, oddness, prediction, np)
+        return self._tracked(result, x, prediction)
 
     def _tracked(self, u: Uncertainty, x: Any, prediction: Any) -> Uncertainty:
         if self._tracker is None:
@@ -278,15 +305,14 @@ class FittedGP:
 
 
 def load(path: str | os.PathLike[str]) -> FittedGP:
-    """The fit that `save` wrote to the folder `path`."""
+    """The fit that `save`, the estimator or the command wrote to the folder `path`."""
     return restore(fits.FORMAT.load(path))
 
 
 def contents(gp: FittedGP) -> Contents:
     """`gp` as it is saved."""
-    about = gp.preset, gp.output_shape, gp.column_names, gp._output_names, gp._supports
-    arrays = gp.params, gp._fading, gp._scaling, gp._link, gp._correction_share, gp._calibration
-    return fits.contents(fits.Record(*arrays, gp._tracker, *about))
+    saved = dataclasses.fields(gp)[: len(fits.Record._fields)]
+    return fits.contents(fits.Record(*(getattr(gp, field.name) for field in saved)))
 
 
 def restore(contents: Contents) -> FittedGP:

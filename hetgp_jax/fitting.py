@@ -15,15 +15,17 @@ from hetgp_jax.answers import correction, doubts
 from hetgp_jax.fitted import FittedGP
 from hetgp_jax.pure import presets
 from hetgp_jax.pure.presets import Preset
-from hetgp_jax.rows import sampling, sources
+from hetgp_jax.rows import familiarity, sampling, sources
 from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.sampling import Sample
 from hetgp_jax.rows.sources import Rows
 from hetgp_jax.settings import Settings
+from hetgp_jax.storage.notes import Notes
 from hetgp_jax.supports.support import Support
 from hetgp_jax.tracking.history import History
 from hetgp_jax.training.loop import Model, Training
 from uq_jax import checks
+from uq_jax.frames.encoding import is_table
 from uq_jax.hardware.devices import Devices, on_its_own_mesh
 from uq_jax.rows import batches, seen
 from uq_jax.storage.resuming import Checkpoint
@@ -55,9 +57,10 @@ def fit(
     """Model the residuals `y - prediction` of a black box.
 
     Args:
-        x: (N, C) or (N,) inputs, in any units; or, alone, anything that yields
-            `(x, y, prediction)` batches each time it is iterated. Weights, and then groups, may
-            follow in each batch.
+        x: (N, C) or (N,) inputs, in any units; or a pandas, Polars or Arrow table, which may also
+            hold text, dates and empty cells; or, alone, anything that yields `(x, y, prediction)`
+            batches of numbers each time it is iterated. Weights, and then groups, may follow in
+            each batch.
         y: (N,) or (N, D) targets. Each output gets a model of its own, and may be NaN in rows
             where another is not.
         prediction: The black box's output at `x`, in the shape of `y`. Use rows that it was not
@@ -93,7 +96,13 @@ def fit(
         checkpoint=Checkpoint(checkpoint, checkpoint_every, "hetgp", devices),
         progress=progress,
     )
-    given = sources.TrainingSource((x, y, prediction, weights, groups), support)
+    encoding = None
+    # Several processes would each find other levels in their share of a table.
+    if is_table(x) and y is not None and devices.processes == 1:
+        from hetgp_jax.rows import tables  # It loads pandas.
+
+        x, encoding = tables.chosen(x, weights, time, progress)
+    given = sources.TrainingSource((x, y, prediction, weights, groups), support, encoding=encoding)
     history = None if time is None else History.of(given, time, devices)
     source = given if history is None else history.earlier(settings.preset.find_support)
     sample = sampling.draw(source, settings)
@@ -112,15 +121,16 @@ def fit(
     hashes = seen.hashes((sample.rows.x, sample.rows.y))
     if history is not None:
         hashes = np.concatenate([hashes, history.held_back_hashes()])
-    fitted = dataclasses.replace(fitted, _seen=seen.Seen(hashes))
+    familiar = familiarity.ranges(training.outputs, fitted._scaling, sample.layout)
+    fitted = dataclasses.replace(fitted, _familiar=familiar, _seen=seen.Seen(hashes))
 
     if settings.preset.learned_noise_shape:
         fitted = _without_overshoot(fitted, some_rows, sample.weights[checked], devices)
     if history is not None:
-        tracker = history.tracker(fitted.predict, fitted._scaling)
+        tracker = history.tracker(fitted._answer, fitted._scaling)
         fitted = dataclasses.replace(fitted, _tracker=tracker)
     if validation is not None:
-        missed = [doubts.missed(fitted.predict(x, p), y) for x, y, p in validation]
+        missed = [doubts.missed(fitted._answer(x, p), y) for x, y, p in validation]
         doubts.warn_if_narrow(np.concatenate(missed), "validation")
     return fitted
 
@@ -149,11 +159,14 @@ def _fitted(model: Model, training: Training, sample: Sample) -> FittedGP:
         _correction_share=np.ones_like(training.scaling.unit),
         _calibration=None,
         _tracker=None,
+        _familiar=None,
         preset=training.settings.preset,
         output_shape=layout.output_shape,
         column_names=layout.names,
         _output_names=layout.output_names,
         _supports=sample.supports,
+        _encoding=layout.encoding,
+        _notes=Notes(),
         _precision=Precision.of(model.scaling),
     )
 
@@ -164,7 +177,7 @@ def _compiling_predict(untrained: FittedGP, rows: Rows) -> Iterator[None]:
 
     @jax.enable_x64(jax.enable_x64.value)  # A new thread would not inherit that from a `with`.
     def predict() -> None:
-        untrained.predict(rows.x[:1], rows.prediction[:1])
+        untrained._answer(rows.x[:1], rows.prediction[:1])
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(predict)
@@ -174,6 +187,6 @@ def _compiling_predict(untrained: FittedGP, rows: Rows) -> Iterator[None]:
 def _without_overshoot(
     fitted: FittedGP, rows: Rows, weights: np.ndarray, devices: Devices
 ) -> FittedGP:
-    corrected = fitted.predict(rows.x, rows.prediction).prediction.reshape(rows.y.shape)
+    corrected = fitted._answer(rows.x, rows.prediction).prediction.reshape(rows.y.shape)
     share = correction.share(rows.y, rows.prediction, corrected, weights, fitted._scaling.unit)
     return dataclasses.replace(fitted, _correction_share=devices.first(share))

@@ -30,6 +30,7 @@ class Uncertainty:
         aleatoric: The variance of the noise, in squared target units.
         epistemic: The variance of the residual mean, in squared target units.
         centre: The distribution's mean. It is `prediction`, unless `fit` held some correction back.
+        unfamiliar: (N,) whether a row is out of the fit's range, or has a level that it never saw.
     """
 
     prediction: Any
@@ -41,6 +42,16 @@ class Uncertainty:
     _link: Link | None = dataclasses.field(default=None, repr=False)
     _calibration: Carried[conformal.Scores] | None = dataclasses.field(default=None, repr=False)
     _bends: Any = dataclasses.field(default=None, repr=False)  # The scores of `Bent.of`.
+    unfamiliar: Any = dataclasses.field(default=None, repr=False)
+    _blamed: Any = dataclasses.field(default=None, repr=False)  # (N,) places in `_suspects`.
+    _suspects: tuple[str, ...] = dataclasses.field(
+        default=(), repr=False, metadata={"static": True}
+    )
+
+    @property
+    def unfamiliar_column(self) -> np.ndarray:
+        """(N,) the name of the column that makes each row `unfamiliar`, and "" for other rows."""
+        return np.where(self.unfamiliar, np.array(self._suspects)[np.asarray(self._blamed)], "")
 
     @property
     def variance(self) -> Any:

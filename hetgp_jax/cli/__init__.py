@@ -1,8 +1,8 @@
 """The command `hetgp-jax`. Reading and writing users' files happens here and nowhere else.
 
-`program` runs what `arguments` describes: `fitting`, `predicting`, `updating` or `demo`. The first
-three open `tables`, which go from a file to cells of text in `files`, and from those to values in
-`cells`.
+`program` runs what `arguments` describes: `fitting`, `predicting`, `calibrating`, `updating` or
+`demo`. `models` opens a saved fit, and reads a table for it. `tables` go from a file to cells of
+text in `files`, and from those to values in `cells`.
 """
 
 from hetgp_jax.cli.program import main

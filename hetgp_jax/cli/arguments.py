@@ -19,6 +19,7 @@ def parser() -> argparse.ArgumentParser:
     commands.add_demo(subparsers, "run a curve and a real table, and draw both")
     _add_fit(subparsers)
     _add_predict(subparsers)
+    _add_calibrate(subparsers)
     _add_update(subparsers)
     return parser
 
@@ -41,28 +42,51 @@ def _add_fit(subparsers: Any) -> None:
 
 
 def _add_predict(subparsers: Any) -> None:
-    summary = "add the columns corrected, low, high, aleatoric and epistemic to a table"
+    summary = "add a corrected prediction, its interval and marks of unfamiliar rows to a table"
     predict = subparsers.add_parser("predict", help=summary, description=summary)
     add = predict.add_argument
-    add("model", type=Path, metavar="MODEL", help="the folder that `hetgp-jax fit` saved")
+    _add_model(predict, "prediction")
     add("table", type=Path, metavar="TABLE", help=f"inputs and predictions: {_FILES}")
     add("--out", type=Path, metavar="FILE", help=f"{_FILES} (default: standard output)")
     levels: dict[str, Any] = _NAMES | {"metavar": "LEVEL", "type": _level}
     add("--quantiles", **levels, help="add these too, as columns such as q0.9")
+    add("--strata", metavar="COLUMN", help="the labels that `calibrate --strata` was given")
     add("--prefix", default="", metavar="TEXT", help="put this before the new columns' names")
     add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
     _add_shared(predict, "as in fit", "as in fit")
+
+
+def _add_calibrate(subparsers: Any) -> None:
+    summary = "guarantee the intervals' coverage, from rows that nothing was fitted on"
+    calibrate = subparsers.add_parser("calibrate", help=summary, description=summary)
+    add = calibrate.add_argument
+    _add_model(calibrate, "prediction", "target")
+    add("table", type=Path, metavar="TABLE", help=f"with the columns of the fit: {_FILES}")
+    add("--out", type=Path, metavar="FOLDER", help="save here (default: over MODEL)")
+    add("--strata", metavar="COLUMN", help="guarantee it within each of this column's labels")
+    _add_spelling(calibrate, "as in fit")
 
 
 def _add_update(subparsers: Any) -> None:
     summary = "follow a series: teach a model fitted with --time the rows whose truth has come"
     update = subparsers.add_parser("update", help=summary, description=summary)
     add = update.add_argument
-    add("model", type=Path, metavar="MODEL", help="the folder that `hetgp-jax fit --time` saved")
+    _add_model(update, "prediction", "target", "time")
     add("table", type=Path, metavar="TABLE", help=f"with the columns of the fit: {_FILES}")
     add("--out", type=Path, metavar="FOLDER", help="save here (default: over MODEL)")
     add("--late", action="store_true", help="also learn rows that are no later than those learned")
     _add_spelling(update, "as in fit")
+
+
+def _add_model(parser: argparse.ArgumentParser, *roles: str) -> None:
+    """MODEL, and the options that `models.load` reads for these `roles`."""
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="a folder that `fit` or Python saved"
+    )
+    add = parser.add_argument_group("columns, where the model does not know them").add_argument
+    for role in roles:
+        add(f"--{role}", metavar="COLUMN", help=f"that holds the {role}")
+    add("--columns", **_NAMES, help="of a model that was fitted on an array, in its order")
 
 
 def _add_shared(parser: argparse.ArgumentParser, level: str, encoding: str) -> None:

@@ -1,13 +1,14 @@
 """`hetgp-jax fit`. All that can be refused is, before any training."""
 
+import itertools
 from argparse import Namespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from hetgp_jax import table_model
-from hetgp_jax.cli import arguments, tables
+from hetgp_jax import fitting
+from hetgp_jax.cli import arguments, models, tables
 from hetgp_jax.cli.cells import kinds, units
 from hetgp_jax.cli.cells.parsing import Parser
 from hetgp_jax.cli.files import destination
@@ -15,10 +16,14 @@ from hetgp_jax.cli.files.sheet import Sheet
 from hetgp_jax.fitted import FittedGP
 from hetgp_jax.rows.sampling import MIN_ROWS
 from hetgp_jax.rows.sources import MAX_COLUMNS
+from hetgp_jax.rows.tables import UNBOUNDED_BYTES, Chosen
+from hetgp_jax.storage import fits
+from hetgp_jax.storage.notes import Notes, Spelling
 from hetgp_jax.supports.support import Support
-from hetgp_jax.table_model import Spelling, Timing
 from uq_jax import report
-from uq_jax.frames.columns import Encoding
+from uq_jax.frames import choosing
+from uq_jax.frames.encoding import Encoding
+from uq_jax.frames.levels import plain
 from uq_jax.rows import batches
 from uq_jax.storage import folders
 from uq_jax.warning import warn
@@ -32,34 +37,44 @@ _SAME_SCALE = 10
 
 
 class Examples(NamedTuple):
-    """A table's usable rows. `spellings` are by name, and the first is the prediction's.
-
-    With --time, `time` is that column.
-    """
+    """A table's usable rows. With --time, `time` is that column."""
 
     frame: pd.DataFrame
     y: np.ndarray
     prediction: np.ndarray
-    spellings: dict[str, Spelling]
     time: pd.Series | None
-    timing: Timing | None
+    notes: Notes
 
     @property
     def moments(self) -> np.ndarray | None:
         """`time` in numbers."""
         return None if self.time is None else tables.as_numbers(self.time).to_numpy()
 
+    def fitted(self, encoding: Encoding, rows: slice, support: Support | None) -> FittedGP:
+        """`hetgp.fit` on some of them."""
+        return fitting.fit(
+            Chosen(self.frame.iloc[rows], encoding),
+            self.y[rows],
+            self.prediction[rows],
+            time=None if (time := self.moments) is None else time[rows],
+            support=support,
+            cache_bytes=UNBOUNDED_BYTES,
+        )
+
 
 def run(options: Namespace) -> None:
     """Print the columns' uses and the scores on held-out rows, then fit on all rows and save."""
-    folders.refuse_foreign(options.out, table_model.FORMAT.name)
+    folders.refuse_foreign(options.out, fits.FORMAT.name)
     if options.plot:
         destination.check("--plot", options.plot, options.table, options.out)
-    examples = frame, y, prediction, spellings, time, timing = read(options)
-    support = _support(options, y)
-    encoding = Encoding.of(frame, {name: spelling.kind for name, spelling in spellings.items()})
-    if time is not None:
-        encoding = encoding.ordered_by(time)
+    examples = read(options)
+    support, notes = _support(options, examples.y), examples.notes
+    spellings = dict(notes.spellings)
+    encoding = choosing.encoding(examples.frame, {name: s.kind for name, s in spellings.items()})
+    by_name = sorted(encoding.columns, key=lambda column: (plain(column.name), column.name))
+    encoding = encoding._replace(columns=tuple(by_name))  # So their order changes no fit.
+    if examples.time is not None:
+        encoding = choosing.ordered_by(encoding, examples.time)
     if not encoding.columns:
         warn("No column is used, so intervals follow the prediction alone.")
     shared = {name: s.unit or s.stated_unit for name, s in spellings.items() if s.kind == "number"}
@@ -68,22 +83,13 @@ def run(options: Namespace) -> None:
     if support != Support() and not options.support:
         print(f"The targets are taken for {support}. If they are not, pass --support.\n")
 
-    level = options.level or table_model.DEFAULT_LEVEL
-    _check(encoding, examples, level, support, options)
+    _check(encoding, examples, notes.level, support, options)
     # A series finds its support again, and then knows that later rows may overrule it.
     told = None if options.time and not options.support else support
-    used = [next(iter(spellings)), *(column.name for column in encoding.columns)]
-    table_model.TableModel(
-        gp=table_model.train(encoding, frame, y, prediction, examples.moments, support=told),
-        encoding=encoding,
-        prediction=used[0],
-        spellings={name: spellings[name] for name in used},
-        missing=tuple(options.missing),
-        level=level,
-        text_encoding=options.encoding,
-        timing=timing,
-    ).save(options.out)
-    print(f"Fitted on {len(y):,} rows, and saved to {options.out}")
+    used = {notes.prediction, notes.target, notes.time, *encoding.spans}
+    notes = notes._replace(spellings=tuple(pair for pair in notes.spellings if pair[0] in used))
+    models.Model(examples.fitted(encoding, slice(None), told), notes).save(options.out)
+    print(f"Fitted on {len(examples.y):,} rows, and saved to {options.out}")
 
 
 def read(options: Namespace) -> Examples:
@@ -119,14 +125,21 @@ def read(options: Namespace) -> Examples:
     rows = usable[np.lexsort([y[usable], prediction[usable]])]
     rows = np.random.default_rng(0).permutation(rows)
     frame = pd.DataFrame({sheet.names[p]: values[p] for p in features}, index=parser.rows)
-    named = {sheet.names[position]: spellings[position] for position in [guess, *features]}
-    times, timing = None, None
+    notes = Notes(
+        prediction=sheet.names[guess],
+        target=sheet.names[target],
+        spellings=tuple((sheet.names[position], own) for position, own in spellings.items()),
+        missing=tuple(options.missing),
+        level=options.level or Notes().level,
+        text_encoding=options.encoding,
+        digest=models.digest(prediction[rows]),
+    )
+    times = None
     if clock:
         rows = rows[np.argsort(time[0][rows], kind="stable")]
         times = values[clock[0]].iloc[rows].rename(sheet.names[clock[0]])
-        own = {sheet.names[position]: spellings[position] for position in [target, *clock]}
-        timing = Timing(sheet.names[target], str(times.name), own, float(time[0][rows[-1]]))
-    examples = Examples(frame.iloc[rows], y[rows], prediction[rows], named, times, timing)
+        notes = notes._replace(time=str(times.name), latest=float(time[0][rows[-1]]))
+    examples = Examples(frame.iloc[rows], y[rows], prediction[rows], times, notes)
     _refuse_two_units(sheet, examples, spellings[target], spellings[guess])
     return examples
 
@@ -217,25 +230,15 @@ def _check(
         return
     held = min(len(y) // _HELD_OUT_ONE_IN, MAX_HELD_OUT_ROWS)
     if time is None:
-        gp = table_model.train(
-            encoding, frame.iloc[held:], y[held:], prediction[held:], support=support
-        )
-        x = encoding.inputs(frame.iloc[:held])
-        scores = gp.report(x, y[:held], prediction[:held], level=level)
+        gp = examples.fitted(encoding, slice(held, None), support)
+        scores = gp.report(frame.iloc[:held], y[:held], prediction[:held], level=level)
     else:
         first = np.searchsorted(time, time[-held])
         if len(np.unique(time[MIN_ROWS - 1 : first])) < 2:
             warn("There are too few times to hold some out, so there are no scores and no plot.")
             return
-        gp = table_model.train(
-            encoding,
-            frame.iloc[:first],
-            y[:first],
-            prediction[:first],
-            time[:first],
-            support=support,
-        )
-        later = encoding.inputs(frame.iloc[first:]), y[first:], prediction[first:]
+        gp = examples.fitted(encoding, slice(first), support)
+        later = frame.iloc[first:], y[first:], prediction[first:]
         scores = _walked_forward(gp, later, time[first:], level)
     print(f"{scores}\n", flush=True)
     if plot := options.plot:
@@ -249,16 +252,17 @@ def _check(
 
 
 def _walked_forward(
-    gp: FittedGP, rows: tuple[np.ndarray, ...], time: np.ndarray, level: float
+    gp: FittedGP, rows: tuple[Any, ...], time: np.ndarray, level: float
 ) -> report.Report:
     """Scores of rows in order of `time`, each block being predicted and then learned."""
     size, said = max(_BLOCK_ROWS, len(time) // _MOST_BLOCKS), []
-    edges = np.unique(np.searchsorted(time, time[::size]))[1:]
-    for x, y, prediction in zip(*(np.split(array, edges) for array in rows), strict=True):
-        u = gp.predict(x, prediction)
-        said.append((u.prediction, u.variance, u.interval(level), u.log_prob(y)))
-        gp = gp.update(x, y, prediction)
-    _, y, prediction = rows
+    frame, y, prediction = rows
+    cells = gp._layout.read(frame, prediction)[0]
+    for ends in itertools.pairwise([*np.unique(np.searchsorted(time, time[::size])), len(time)]):
+        block = slice(*ends)
+        u = gp._predicted(cells[block], prediction[block, None])
+        said.append((u.prediction, u.variance, u.interval(level), u.log_prob(y[block])))
+        gp = gp.update(frame.iloc[block], y[block], prediction[block])
     mean, variance, interval, log_prob = batches.join(said)
     ours = report.Forecast(mean, variance, interval, log_prob, level)
     constant = report.gaussian(y, prediction, level=level)

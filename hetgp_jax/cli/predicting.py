@@ -1,31 +1,37 @@
 """`hetgp-jax predict`."""
 
-import dataclasses
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hetgp_jax import table_model
-from hetgp_jax.cli import tables
+from hetgp_jax.cli import models, tables
 from hetgp_jax.cli.cells import numbers
 from hetgp_jax.cli.cells.parsing import Parser
 from hetgp_jax.cli.files import destination, formats
 from hetgp_jax.cli.files.sheet import Cells, Sheet
-from hetgp_jax.table_model import Spelling, TableModel
+from hetgp_jax.cli.models import Model, Rows
+from hetgp_jax.rows import familiarity
+from hetgp_jax.storage.notes import Spelling
+
+_RESULTS = {
+    **dict.fromkeys(("corrected", "low", "high", "aleatoric", "epistemic"), pa.float64()),
+    "unfamiliar": pa.bool_(),
+    "unfamiliar_column": pa.string(),
+    "deviation": pa.float64(),
+}
 
 
 def run(options: Namespace) -> None:
     """Write the table with the columns of results after its own."""
     if options.out:
         destination.check("--out", options.out, options.table, options.model)
-    model = table_model.load(options.model)
-    sheet = tables.open_sheet(options, list(model.spellings), model.text_encoding)
+    model, sheet = models.load(options)
     quantiles = list(dict.fromkeys(options.quantiles))
-    added = [*table_model.RESULTS, *(f"q{level}" for level in quantiles)]
-    names = [options.prefix + name for name in added]
+    types = _RESULTS | {f"q{level}": pa.float64() for level in quantiles}
+    names = [options.prefix + name for name in types]
     if clashes := [name for name in names if name in sheet.names]:
         raise ValueError(
             f"{options.table} already has the column {', '.join(map(repr, clashes))}. Pass "
@@ -33,77 +39,47 @@ def run(options: Namespace) -> None:
         )
     if options.out:
         formats.check_fits(options.out, sheet.columns, len(names))
-    frame, spellings = read(
-        sheet, model, options, [model.prediction], "no prediction, and get empty results"
+    rows = models.read(
+        sheet, model, options, ["prediction"], "no prediction, and get empty results"
     )
-    model.encoding.warn_of_surprises(frame)
+    strata = models.strata(sheet, rows, options.strata, _known_strata(model, options))
+    found = results(model, rows, options.level or model.notes.level, quantiles, strata)
 
-    results = np.full((len(sheet), len(names)), np.nan)
-    prediction = tables.as_numbers(frame[model.prediction]).to_numpy()
-    results[frame.index] = model.results(frame, prediction, options.level or model.level, quantiles)
-    columns = _with_decimal_points(sheet, frame.index.to_numpy(), spellings, options)
-    for name, values in zip(names, results.T, strict=True):
-        columns.append(Cells(name, pa.chunked_array([pa.array(values, from_pandas=True)])))
-    labels = {position for position, spelling in spellings.items() if spelling.kind == "text"}
+    columns = _with_decimal_points(sheet, rows.frame.index.to_numpy(), rows.spellings, options)
+    # A row of the sheet that has no results takes the place -1, which gives empty cells.
+    places = rows.frame.index.get_indexer(pd.RangeIndex(len(sheet)))
+    for place, (name, kind) in enumerate(zip(names, types.values(), strict=True)):
+        values = pa.chunked_array([pa.array(chunk[place], kind) for chunk in found], kind)
+        columns.append(Cells(name, values.take(pa.array(places, mask=places < 0))))
+    labels = {position for position, spelling in rows.spellings.items() if spelling.kind == "text"}
     formats.write(options.out, columns, labels, options.verbatim)
 
 
-def read(
-    sheet: Sheet, model: TableModel, options: Namespace, needed: list[str], fate: str
-) -> tuple[pd.DataFrame, dict[int, Spelling]]:
-    """The model's columns in the rows that have those `needed`, and their spellings by position.
-
-    A warning says that the other rows have this `fate`.
-    """
-    positions = dict(zip(model.spellings, sheet.find(list(model.spellings)), strict=True))
-    sheet = _with_durations_as_counts(sheet, model, positions)
-    told, guess = tables.told(options, model.missing), positions[model.prediction]
-    levels = {level for column in model.encoding.columns for level in column.levels}
-    body = tables.Body.of(sheet, guess, told, levels)
-    expected = {positions[name]: spelling for name, spelling in model.spellings.items()}
-    _refuse_other_units(body, expected)
-
-    rows = body.rows_with([positions[name] for name in needed], told)
-    parser = Parser(sheet, rows, told, in_fit=False)
-    values, spellings = parser.read(dict(sorted(expected.items())))
-    frame = pd.DataFrame({name: values[position] for name, position in positions.items()})
-    frame = frame.dropna(subset=needed)
-    body.warn_of_others(frame.index.to_numpy(), fate)
-    return frame, spellings
+def results(
+    model: Model, rows: Rows, level: float, quantiles: Sequence[float], strata: np.ndarray | None
+) -> list[list[np.ndarray]]:
+    """For each chunk of the rows, the columns of `_RESULTS` and then of the `quantiles`."""
+    cells, found = models.cells(model, rows.frame), []
+    for chunk in models.chunks(len(cells)):
+        u = model.gp._predicted(cells[chunk], rows.numbers["prediction"][chunk, None])
+        labels = None if strata is None else strata[chunk]
+        blamed = u.unfamiliar_column
+        blamed = np.where(blamed == familiarity.PREDICTION, str(model.notes.prediction), blamed)
+        columns = [u.prediction, *u.interval(level, strata=labels), u.aleatoric, u.epistemic]
+        columns += [u.unfamiliar, blamed, np.sqrt(u.variance)]
+        columns += [u.quantile(each, strata=labels) for each in quantiles]
+        found.append([column.ravel() for column in columns])
+    return found
 
 
-def _refuse_other_units(body: tables.Body, expected: Mapping[int, Spelling]) -> None:
-    """A row of units must not state others than the fit had."""
-    changes = [
-        f"{body.sheet.names[position]!r} is in {stated!r} and was in {fitted!r}"
-        for position, spelling in expected.items()
-        if spelling.kind == "number"
-        and (stated := body.units.get(position))
-        and (fitted := spelling.unit or spelling.stated_unit)
-        and stated != fitted
-    ]
-    if changes:
+def _known_strata(model: Model, options: Namespace) -> Sequence[str]:
+    scores = model.gp._calibration
+    if options.strata and (scores is None or not any(scores.names)):
         raise ValueError(
-            f"{body.sheet.where(0)}: {', '.join(changes)}. Convert such columns to the fit's units."
+            f"{options.model} was not calibrated by strata. Run `hetgp-jax calibrate --strata`, or "
+            "leave --strata out."
         )
-
-
-def _with_durations_as_counts(sheet: Sheet, model: TableModel, positions: dict[str, int]) -> Sheet:
-    """Models of format version 1 took a Parquet duration for a number, and did not record its unit.
-
-    The units lie a thousandfold apart, so it is the one that gives numbers most like the fit's.
-    """
-    columns = list(sheet.columns)
-    for column in model.encoding.columns:
-        cells = columns[positions[column.name]]
-        unrecorded = column.kind == "number" and model.spellings[column.name].unit is None
-        if unrecorded and isinstance(getattr(cells.values, "type", None), pa.DurationType):
-            seconds = pd.to_timedelta(pd.Series(cells.objects())).dt.total_seconds()
-            if column.fill and seconds.abs().median() > 0:
-                steps = np.round(np.log10(abs(column.fill) / seconds.abs().median()) / 3)
-                counts = pa.array(seconds * 1000 ** np.clip(steps, 0, 3))
-                columns[positions[column.name]] = cells._replace(values=pa.chunked_array([counts]))
-    return dataclasses.replace(sheet, columns=columns)
+    return () if scores is None else [name for name in scores.names if name]
 
 
 def _with_decimal_points(

@@ -33,7 +33,28 @@ def extremes(values: np.ndarray) -> np.ndarray:
 
 def ends(ordered: np.ndarray) -> np.ndarray:
     """(2, C) the range in which new rows are to be expected, from the `extremes` of C columns."""
-    wild = np.clip(len(ordered) // _ROWS_FOR_EACH_WILD, 1, SEVERAL - 1)
-    count = max(len(ordered) // 2, wild + 2)
-    tails = ordered[wild:count], ordered[::-1][wild:count]
-    return np.stack([tail[0] + _TAIL_WIDTHS * np.mean(tail - tail[-1:], axis=0) for tail in tails])
+    return _reaching(ordered, _TAIL_WIDTHS)
+
+
+def ends_for(ordered: np.ndarray, rows: int, chance: float) -> np.ndarray:
+    """`ends` of so many `rows`, but so wide that a new row passes each with at most this `chance`.
+
+    It passes the tail's first row with the chance (wild + 1) / rows. For an exponential tail whose
+    width is the mean of m gaps, it goes k widths further with the chance (1 + k / m)^-m.
+    """
+    wild, count = _tail(ordered)
+    gaps = count - wild - 1
+    return _reaching(
+        ordered, max(gaps * (((wild + 1) / rows / chance) ** (1 / gaps) - 1), _TAIL_WIDTHS)
+    )
+
+
+def _tail(ordered: np.ndarray) -> tuple[int, int]:
+    """The places, counted from either end, at which a tail starts and stops."""
+    wild = int(np.clip(len(ordered) // _ROWS_FOR_EACH_WILD, 1, SEVERAL - 1))
+    return wild, max(len(ordered) // 2, wild + 2)
+
+
+def _reaching(ordered: np.ndarray, widths: float) -> np.ndarray:
+    tails = (side[slice(*_tail(ordered))] for side in (ordered, ordered[::-1]))
+    return np.stack([tail[0] + widths * np.mean(tail - tail[-1:], axis=0) for tail in tails])

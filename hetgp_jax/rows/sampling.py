@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hetgp_jax.rows import weighting
-from hetgp_jax.rows.sources import Layout, Rows, TrainingSource, Weighted
+from hetgp_jax.rows.layout import Layout
+from hetgp_jax.rows.sources import Rows, TrainingSource, Weighted
 from hetgp_jax.settings import Settings
 from hetgp_jax.supports.support import Support
 from uq_jax.hardware.devices import Devices

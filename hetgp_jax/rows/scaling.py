@@ -36,6 +36,12 @@ class Affine(NamedTuple):
     def __call__(self, values: Any) -> Any:
         return (values - self.centre[None]) * self.weight[None]
 
+    def unscaled(self, ends: np.ndarray) -> np.ndarray:
+        """The values that `Scaling.inputs` takes to the (2, C) `ends`; infinite if constant."""
+        used = self.weight > 0
+        deviations = _KNEE * np.sinh(np.where(used, ends, 0).astype(float) / _KNEE)
+        return np.where(used, self.centre + deviations * self.spread(), _EVERYWHERE[:, None])
+
     def spread(self) -> np.ndarray:
         """(C,) one over each weight, and 0 for a constant column."""
         return np.divide(1, self.weight, out=np.zeros_like(self.weight), where=self.weight > 0)

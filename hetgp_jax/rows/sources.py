@@ -1,16 +1,19 @@
 """Checks of the rows that users pass, as arrays or as batches."""
 
+import copy
 import itertools
 import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from hetgp_jax.rows.layout import Layout
 from hetgp_jax.supports import support
 from hetgp_jax.supports.support import Support
 from uq_jax import checks, conformal
-from uq_jax.rows import alignment, batches
+from uq_jax.frames.encoding import Encoding
+from uq_jax.rows import batches
 from uq_jax.rows.loaders import Form, Reader
 
 MAX_COLUMNS = 4096
@@ -38,45 +41,16 @@ class Weighted(NamedTuple):
     group: np.ndarray
 
 
-class Layout(NamedTuple):
-    """What all rows of one fit share. The names are data frames', and `output_shape` is y's."""
-
-    columns: int
-    output_shape: tuple[int, ...]
-    names: tuple[str, ...]
-    output_names: tuple[str, ...] = ()
-
-    def shaped(self, x: Any, prediction: Any) -> tuple[Any, Any]:
-        """`x` as (N, C) and `prediction` as (N, D)."""
-        rows = checks.same_rows(x=x, prediction=prediction)
-        if x.shape[1:] != (self.columns,) and not (x.ndim == self.columns == 1):
-            raise ValueError(
-                f"x has shape {x.shape}, but the fit has {self.columns} columns, so shape "
-                f"{(rows, self.columns)} is expected. Pass the same columns in the same order."
-            )
-        prediction = checks.like("prediction", prediction, (rows, *self.output_shape))
-        return x.reshape(rows, -1), prediction.reshape(rows, -1)
-
-    def check_outputs(self, **arrays: Any) -> None:
-        """Refuse data frames that have the fit's outputs in another order."""
-        alignment.check(alignment.Labels("The fit", None, self.output_names), **arrays)
-
-    def checked(self, x: Any, prediction: Any, offset: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """`shaped`, for finite numbers under the right column names."""
-        checks.column_names(x, self.names)
-        self.check_outputs(prediction=prediction)
-        x = checks.numeric("x", x, offset=offset)
-        return self.shaped(x, checks.numeric("prediction", prediction, offset=offset))
-
-
 class Source:
     """Arrays `x`, `y` and `prediction`, or in `x` alone a re-iterable of such batches.
 
     Iterating gives checked `Rows` in float64, in chunks of a few megabytes whatever the batches'
-    sizes. Without a `layout`, the first batch sets it.
+    sizes. Without a `layout`, the first batch sets it. The rows of `reader` hold a table's cells,
+    which become the GP's inputs only chunk by chunk, as those can be far more.
     """
 
     layout: Layout
+    _encoding: Encoding | None = None
 
     def __init__(self, x: Any, y: Any, prediction: Any, layout: Layout | None = None) -> None:
         if layout is not None:
@@ -86,22 +60,23 @@ class Source:
     def __iter__(self) -> Iterator[Any]:
         pieces = iter(self.reader)
         first = next(pieces)
-        size = _CHUNK_VALUES // sum(array.shape[1] for array in first)
+        size = _CHUNK_VALUES // (self.layout.columns + sum(a.shape[1] for a in first[1:]))
         for rows in batches.rechunked(itertools.chain([first], pieces), size):
-            yield rows._make(array.astype(float) for array in rows)
+            floats = rows._make(array.astype(float) for array in rows)
+            yield floats._replace(x=self.layout.inputs(floats.x))
 
     def _checked(self, batch: tuple[Any, ...], offset: int) -> Any:
         x, given, prediction = batch
         y = self._targets(given, offset)
         if not hasattr(self, "layout"):
             _width("y", y, MAX_OUTPUTS)
-            columns = _width("x", checks.array("x", x), MAX_COLUMNS)
+            encoding = self._encoding
+            columns = encoding.width if encoding else _width("x", checks.array("x", x), MAX_COLUMNS)
             checks.same_rows(x=x, y=y)
-            self.layout = Layout(
-                columns, y.shape[1:], checks.column_names(x), _output_names(given, prediction)
-            )
+            names = checks.column_names(x), _output_names(given, prediction)
+            self.layout = Layout(columns, y.shape[1:], *names, encoding)
         self.layout.check_outputs(y=given)
-        x, prediction = self.layout.checked(x, prediction, offset)
+        x, prediction = self.layout.read(x, prediction, offset)
         y = checks.like("y", y, (len(x), *self.layout.output_shape))
         return Rows(x, y.reshape(prediction.shape), prediction)
 
@@ -119,11 +94,15 @@ class TrainingSource(Source):
     supports: tuple[Support | None, ...]
 
     def __init__(
-        self, arrays: tuple[Any, ...], given_support: Any, layout: Layout | None = None
+        self,
+        arrays: tuple[Any, ...],
+        given_support: Any,
+        layout: Layout | None = None,
+        encoding: Encoding | None = None,
     ) -> None:
         if layout is not None:
             self.layout = layout
-        self._given_support = given_support
+        self._given_support, self._encoding = given_support, encoding
         self.reader = Reader("x", arrays, _TRAINING_FORM, self._checked)
 
     def __iter__(self) -> Iterator[Weighted]:
@@ -132,6 +111,13 @@ class TrainingSource(Source):
         if (first := next(counted, None)) is None:
             raise ValueError("All weights are zero. Give the rows that are to count more.")
         return itertools.chain([first], counted)
+
+    def of_rows(self, rows: Weighted, supports: tuple[Support, ...]) -> Self:
+        """The source of some `rows` that `reader` gave."""
+        source = copy.copy(self)
+        source.reader = Reader("x", rows, _TRAINING_FORM, lambda batch, _: Weighted(*batch))
+        source.supports = supports
+        return source
 
     def _checked(self, batch: tuple[Any, ...], offset: int) -> Weighted:
         *arrays, weights, groups = batch

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from hetgp_jax.answers.fading import Fading
 from hetgp_jax.gp.gaussians import Posterior
 from hetgp_jax.gp.sparse import SparseGP
@@ -12,11 +10,13 @@ from hetgp_jax.likelihoods import Gaussian, LocalMixture, Mixture
 from hetgp_jax.pure.model import Params
 from hetgp_jax.pure.presets import Preset
 from hetgp_jax.rows.scaling import Affine, Scaling
-from hetgp_jax.storage import trackers
+from hetgp_jax.storage import notes, tables, trackers, upgrades
+from hetgp_jax.storage.notes import Notes
 from hetgp_jax.supports.link import Link
 from hetgp_jax.supports.support import Support
 from hetgp_jax.tracking.tracker import Tracker
 from uq_jax.conformal import Scores
+from uq_jax.frames.encoding import Encoding
 from uq_jax.storage.formats import Contents, Format, by_name, from_names
 
 # `Preset`'s fields are public, and so are stored under their own names.
@@ -56,25 +56,7 @@ _LINK = Link(
 )
 
 
-def _to_version_2(contents: Contents) -> Contents:
-    """Where the data of version 1 end is not known, so its correction never fades.
-
-    It had no supports, one shape of noise, and one inflation for all outputs.
-    """
-    arrays, settings = contents
-    outputs, _, columns = arrays["params/mean/inducing"].shape
-    shapes = {"rates": [columns], "line": [columns], "agreeing": [2], "variance": []}
-    added = {f"fading/{name}": np.zeros([outputs, *shapes[name]], np.float32) for name in shapes}
-    added["fading/loudest"] = np.full(outputs, np.inf, np.float32)
-    added["scaling/inflation"] = np.full(outputs, arrays["scaling/inflation"])
-    changed = {
-        "preset": settings["preset"] | {"local_noise_shape": False, "find_support": False},
-        "supports": [{"low": None, "high": None, "whole": False}] * outputs,
-    }
-    return Contents(arrays | added, {"output_names": ()} | settings | changed)
-
-
-FORMAT = Format("hetgp", upgrades=(_to_version_2,))
+FORMAT = Format("hetgp", upgrades=(upgrades.to_version_2,))
 
 
 class Record(NamedTuple):
@@ -87,11 +69,14 @@ class Record(NamedTuple):
     correction_share: Any
     scores: Scores | None
     tracker: Tracker | None
+    familiar: Any
     preset: Preset
     output_shape: tuple[int, ...]
     column_names: tuple[str, ...]
     output_names: tuple[str, ...]
     supports: tuple[Support, ...]
+    encoding: Encoding | None
+    notes: Notes
 
 
 def contents(record: Record) -> Contents:
@@ -105,6 +90,7 @@ def contents(record: Record) -> Contents:
         "correction_share": record.correction_share,
         **by_name(_scores(strata), record.scores),
         **by_name(record.tracker and trackers.NAMES, record.tracker),
+        "familiar": record.familiar,
     }
     settings = {
         "preset": {name: getattr(record.preset, name) for name in _PRESET},
@@ -113,6 +99,8 @@ def contents(record: Record) -> Contents:
         "output_names": record.output_names,
         "supports": [{"low": s.low, "high": s.high, "whole": s.whole} for s in record.supports],
         "strata": strata,
+        "table": record.encoding and tables.stored(record.encoding),
+        "command": notes.stored(record.notes),
     }
     return Contents(arrays, settings)
 
@@ -131,11 +119,14 @@ def record(contents: Contents) -> Record:
         tracker=from_names(trackers.NAMES, arrays)
         if trackers.NAMES.rows_a_step in arrays
         else None,
+        familiar=arrays["familiar"],
         preset=preset,
         output_shape=tuple(settings["output_shape"]),
         column_names=tuple(settings["column_names"]),
         output_names=tuple(settings["output_names"]),
         supports=tuple(Support(s["low"], s["high"], s["whole"]) for s in settings["supports"]),
+        encoding=settings["table"] and tables.restored(settings["table"], settings["column_names"]),
+        notes=notes.restored(settings["command"]),
     )
 
 

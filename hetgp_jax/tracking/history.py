@@ -7,7 +7,7 @@ import numpy as np
 
 from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.rows.scaling import Scaling
-from hetgp_jax.rows.sources import TrainingSource, Weighted
+from hetgp_jax.rows.sources import Rows, TrainingSource, Weighted
 from hetgp_jax.supports.support import Support
 from hetgp_jax.tracking.asked import Asked
 from hetgp_jax.tracking.timeline import Timeline
@@ -42,18 +42,21 @@ class History(NamedTuple):
             given or (Support.found_in(y[~np.isnan(y)]) if find_support else Support())
             for given, y in zip(self.source.supports, self.rows.y[order].T, strict=True)
         ]
-        x, y, prediction, weight, group = batches.take(self.rows, order[:held_back])
-        arrays = x, y, prediction, weight[:, 0], group[:, 0].astype(int)
-        return TrainingSource(arrays, supports, self.source.layout)
+        return self.source.of_rows(batches.take(self.rows, order[:held_back]), tuple(supports))
 
     def held_back_hashes(self) -> np.ndarray:
         order, _, held_back = self.timeline
-        return seen.hashes(batches.take((self.rows.x, self.rows.y), order[held_back:]))
+        x, y, _ = self._rows_at(order[held_back:])
+        return seen.hashes((x, y))
 
     def tracker(self, predict: Callable[[Any, Any], Uncertainty], scaling: Scaling) -> Tracker:
         """One that has followed the rows, given `predict` of the GP on the `earlier` ones."""
         timeline = self.timeline.replayed()
-        x, y, prediction = (array[timeline.order].astype(float) for array in self.rows[:3])
+        x, y, prediction = self._rows_at(timeline.order)
         asked = Asked.of(x, prediction, predict(x, prediction))
         firm = np.array([given is not None for given in self.source.supports])
         return Tracker.replayed(asked, y, timeline, scaling, firm)
+
+    def _rows_at(self, places: np.ndarray) -> Rows:
+        cells, y, prediction = (array[places].astype(float) for array in self.rows[:3])
+        return Rows(self.source.layout.inputs(cells), y, prediction)

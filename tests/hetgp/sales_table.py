@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from hetgp_jax import cli
+from uq_jax.frames import reading
 
 RESULTS = ["corrected", "low", "high", "aleatoric", "epistemic"]
+MARKS = ["unfamiliar", "unfamiliar_column", "deviation"]
 
 
 NOISE = {"Köln": 20, "NA": 60, "None": 120, "": 240}
@@ -61,6 +63,10 @@ def german(value):
 
 def run(*arguments):
     cli.main([str(argument) for argument in arguments])
+
+
+def encoded(frame, encoding):
+    return encoding.inputs(reading.cells(encoding, frame))
 
 
 def as_table(text):

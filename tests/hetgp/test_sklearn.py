@@ -8,12 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import sklearn
-from scipy import sparse
+from sales_table import encoded
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -24,7 +28,7 @@ from sklearn.model_selection import (
 )
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hetgp_jax as hetgp
@@ -71,7 +75,11 @@ def fitted():
 def given(monkeypatch):
     """What `hetgp.fit` is given, in the place of a fit."""
     calls = []
-    monkeypatch.setattr("hetgp_jax.fitting.fit", lambda *arrays, **_: calls.append(arrays))
+
+    def fit(x, *arrays, **_):
+        calls.append((encoded(*x), *arrays))
+
+    monkeypatch.setattr("hetgp_jax.fitting.fit", fit)
     return calls
 
 
@@ -79,7 +87,8 @@ def given(monkeypatch):
 @parametrize_with_checks(
     [ResidualGPRegressor(Ridge(), cv=2, preset=TINY)],
     expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "Weights are relative, and not repeats."
+        f"check_sample_weight_equivalence_on_{kind}_data": "Weights are relative, and not repeats."
+        for kind in ("dense", "sparse")
     },
 )
 def test_scikit_learns_own_checks(estimator, check):
@@ -138,7 +147,7 @@ def test_grid_search_over_a_pipeline_routes_groups(draw):
     with sklearn.config_context(enable_metadata_routing=True):
         last = ResidualGPRegressor(Ridge(), cv=GroupKFold(2), preset=TINY)
         search = GridSearchCV(
-            make_pipeline(StandardScaler(), last.set_fit_request(groups=True)),
+            make_pipeline(StandardScaler(), last),
             {"residualgpregressor__estimator__alpha": [1e9, 1]},
             cv=GroupKFold(2),
         ).fit(x, y + 100 * x.sum(1), groups=np.arange(100) % 10)
@@ -172,15 +181,6 @@ def test_each_held_out_row_counts_once(draw, given, cv, first):
     np.testing.assert_array_equal(given[0][1], y[first:])
 
 
-def test_a_long_table_is_sampled_in_whole_rows(given, monkeypatch):
-    monkeypatch.setattr("hetgp_jax.table_model.MAX_FITTED_ROWS", 20)
-    x = np.arange(100.0)[:, None]
-    ResidualGPRegressor(LinearRegression()).fit(x, x[:, 0])
-    sample, y, prediction = given[0]
-    assert len(set(y)) == 20 and np.ptp(y) > 50
-    np.testing.assert_allclose([sample[:, 0], prediction], [y, y], atol=1e-9)
-
-
 def test_a_frozen_regressor_is_not_trained_again(draw, given):
     x, y, _ = draw(60)
     trained = LinearRegression().fit(x, 5 * y)
@@ -207,7 +207,6 @@ def test_dates_give_the_same_inputs_in_any_type(given):
         ({"estimator": LogisticRegression()}, np.eye(8), TypeError, "must be a regressor"),
         ({"cv": "prefit"}, np.eye(8), ValueError, "FrozenEstimator"),
         ({"preset": "papr"}, np.eye(8), ValueError, "Did you mean 'paper'"),
-        ({}, sparse.eye_array(8), TypeError, "dense data is required"),
         ({}, np.where(np.eye(8, 1, -3), np.inf, 0), ValueError, "'x0' has infinity in row 3"),
         ({}, pd.DataFrame(np.eye(8, 2), columns=["a", "a"]), ValueError, "'a'"),
     ],
@@ -294,3 +293,71 @@ def test_weights_reach_the_gp_and_a_pipeline_s_last_step(draw):
     assert np.abs([low, high]).max() < 20
     with pytest.warns(UserWarning, match="takes no sample_weight"):
         model.set_params(estimator=KNeighborsRegressor()).fit(x, y, sample_weight=weights)
+
+
+def noise_of_each_kind(model, X, y, loud):
+    """The usual deviation of the quiet and of the loud rows among the last third."""
+    fitted, new = slice(200), slice(200, None)
+    deviation = model.fit(X[fitted], y[fitted]).predict(X[new], return_std=True)[1]
+    return [np.median(deviation[loud[new] == kind]) for kind in (False, True)]
+
+
+def test_the_noise_follows_a_word_of_a_text_or_a_column_of_a_sparse_matrix(tmp_path):
+    rng = np.random.default_rng(0)
+    loud, good = rng.random((2, 300)) < 0.5
+    y = rng.normal(3 * good, np.where(loud, 2, 0.3))
+    words = zip(np.where(loud, "maybe", "truly"), np.where(good, "good", "poor"), strict=True)
+    texts = [f"{how} {what} ref{row}" for row, (how, what) in enumerate(words)]
+    on_texts = ResidualGPRegressor(make_pipeline(CountVectorizer(), Ridge()))
+    matrix = CountVectorizer().fit_transform(texts)
+    for model, X in ((on_texts, texts), (ResidualGPRegressor(Ridge()), matrix)):
+        np.testing.assert_allclose(noise_of_each_kind(model, X, y, loud), [0.3, 2], rtol=0.3)
+    with pytest.raises(TypeError, match=r"joblib\.dump"):
+        on_texts.save(tmp_path)
+
+
+def test_a_precomputed_kernel_is_cut_on_both_axes(draw, given):
+    x, y, _ = draw(60)
+    ResidualGPRegressor(KernelRidge(kernel="precomputed"), cv=KFold(3)).fit(rbf_kernel(x), y)
+    expected = cross_val_predict(KernelRidge(kernel="rbf"), x, y, cv=KFold(3))
+    np.testing.assert_allclose(given[0][2], expected)
+
+
+@pytest.mark.parametrize("kind", ["kernel", "dicts", "images"])
+def test_other_kinds_of_row_get_intervals(draw, kind):
+    x, y, _ = draw(100)
+    flatten = FunctionTransformer(lambda images: images.reshape(len(images), -1))
+    regressor, X = {
+        "kernel": (KernelRidge(kernel="precomputed"), rbf_kernel(x, x[:70])),
+        "dicts": (make_pipeline(DictVectorizer(), Ridge()), [{"a": a} for a in x[:, 0]]),
+        "images": (make_pipeline(flatten, Ridge()), x[:, :, None]),
+    }[kind]
+    model = ResidualGPRegressor(regressor, preset=TINY).fit(X[:70], y[:70])
+    low, high = model.predict_interval(X[70:], 0.9)
+    assert np.mean((low < y[70:]) & (y[70:] < high)) > 0.7 and np.median(high - low) < 8
+
+
+class Shifted(RegressorMixin, BaseEstimator):
+    """It predicts the mean of what `fit` is told of each row, times a factor."""
+
+    def fit(self, X, y, told=None, factor=1, groups=None):
+        assert len(told) == len(X) and (groups is None or len(groups) == len(X))
+        self.mean_, self.grouped_ = factor * np.mean(told), groups is not None
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.mean_)
+
+
+def test_further_arguments_reach_the_regressor_fold_by_fold(draw, given):
+    (x, y, _), told = draw(60), np.repeat([0.0, 1.0], 30)
+    ResidualGPRegressor(Shifted(), cv=KFold(2)).fit(x, y, told=told, factor=3)
+    with sklearn.config_context(enable_metadata_routing=True):
+        regressor = Shifted().set_fit_request(told="label", factor=True, groups=True)
+        model = ResidualGPRegressor(make_pipeline(StandardScaler(), regressor), cv=GroupKFold(2))
+        make_pipeline(model).fit(x, y, label=told, factor=3, groups=told)
+        assert model.estimator_[-1].grouped_
+        with pytest.raises(TypeError, match="colour"):
+            model.fit(x, y, label=told, groups=told, colour=1)
+    for _, _, prediction in given:
+        np.testing.assert_array_equal(prediction, 3 * (1 - told))

@@ -19,11 +19,11 @@ import cupid_jax as cupid
 import hetgp_jax as hetgp
 from cupid_jax.storage import fits as cupid_fits
 from cupid_jax.storage import served
-from hetgp_jax import cli, table_model
+from hetgp_jax import cli
 from hetgp_jax.storage import fits as hetgp_fits
 
 pytestmark = pytest.mark.usefixtures("quick_compiler")
-FORMATS = cupid_fits.FORMAT, served.FORMAT, hetgp_fits.FORMAT, table_model.FORMAT
+FORMATS = cupid_fits.FORMAT, served.FORMAT, hetgp_fits.FORMAT
 TABLE = np.sin(np.arange(1, 10.0) ** 2).reshape(3, 3)
 IMAGES = np.sin(np.arange(48.0) ** 2).reshape(3, 4, 4, 1)
 NEW_ROWS = "guess,size,town,day\n1.5,0.3,Ely,2024-03-01\n-1,,Rye,2024-06-09\n"
@@ -65,7 +65,7 @@ def series(path):
 def table(path):
     Path("new.csv").write_text(NEW_ROWS)
     cli.main(["predict", str(path), "new.csv", "--out", "answers.csv"])
-    return [pd.read_csv("answers.csv").iloc[:, -5:].to_numpy()]
+    return [pd.read_csv("answers.csv").loc[:, "corrected":"epistemic"].to_numpy()]
 
 
 ANSWERS = {

@@ -10,6 +10,9 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array
 
+from uq_jax.frames import reading
+from uq_jax.frames.encoding import is_table
+
 
 def table(X: Any) -> Any:
     """A data frame as it is, an Arrow table as one of pandas, and anything else as a matrix."""
@@ -34,11 +37,8 @@ def in_order(X: Any, labels: list[Any] | None) -> Any:
 def frame(X: Any, labels: list[Any] | None) -> pd.DataFrame:
     """A `table` as a pandas frame, under the `labels` that its columns had in `fit`, if any."""
     names = list(map(str, labels or (f"x{i}" for i in range(X.shape[1]))))
-    if len(set(names)) < len(names):
-        repeated = sorted({name for name in names if names.count(name) > 1})
-        raise ValueError(f"X has more than one column called {repeated}. Rename them.")
-    found = X.to_pandas() if hasattr(type(X), "to_pandas") else pd.DataFrame(X)
-    return found.set_axis(names, axis=1)
+    found = reading.frame(X) if is_table(X) else pd.DataFrame(X)
+    return reading.frame(found.set_axis(names, axis=1))
 
 
 def untrained(estimator: Any) -> Any:

@@ -11,6 +11,7 @@ import pandas as pd
 
 # Each level is one more input, and rarer levels than these hold too few rows to tell their noise.
 MAX_LEVELS = 48
+_MAX_KNOWN = 1000  # Names that a model keeps of one column, to tell them from new ones.
 # A model keeps nothing that fewer rows than this share: it could be one person's.
 MIN_SHARED_ROWS = 5
 
@@ -23,6 +24,7 @@ EMPTY_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n", "?", "."}
     | {"-", "--", "\u2013", "\u2014", *_SPREADSHEET_ERRORS}
 )
+_TRUTHS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 def plain(text: Any) -> str:
@@ -39,10 +41,16 @@ def counts(cells: pd.Series) -> Counter[str]:
     return found
 
 
+def names(cells: pd.Series) -> np.ndarray:
+    """(N,) each cell's level, whether it is kept or not."""
+    codes, distinct = _factorized(cells)
+    return np.array(distinct, str)[codes]
+
+
 def commonest(counts: Counter[str]) -> tuple[str, ...]:
-    """The levels that get an input each."""
+    """The levels that a model may keep, commonest first."""
     ranked = sorted(counts, key=lambda level: (-counts[level], level not in EMPTY_WORDS, level))
-    return tuple(level for level in ranked[:MAX_LEVELS] if counts[level] >= MIN_SHARED_ROWS)
+    return tuple(level for level in ranked[:_MAX_KNOWN] if counts[level] >= MIN_SHARED_ROWS)
 
 
 def places(cells: pd.Series, levels: Sequence[str]) -> np.ndarray:
@@ -51,7 +59,7 @@ def places(cells: pd.Series, levels: Sequence[str]) -> np.ndarray:
 
     def place(name: str) -> int:
         # A word for empty counts as empty, unless it is a level itself.
-        nearest = "" if name in EMPTY_WORDS else _without_stop(name)
+        nearest = "" if name in EMPTY_WORDS else _TRUTHS.get(name, _without_stop(name))
         return known.get(name, known.get(nearest, -1))
 
     codes, names = _factorized(cells)

@@ -129,7 +129,7 @@ def _foreign_names(folder: Path, kind: str) -> set[str]:
         and not any(fnmatch.fnmatchcase(name.lower(), pattern) for pattern in _LITTER)
     }
     with contextlib.suppress(OSError, ValueError):  # A manifest that is not ours stays among them.
-        if manifests.read(folder)["format"] == kind:
+        if manifests.format_of(manifests.read(folder)) == kind:
             names.discard(manifests.NAME)
     return names
 

@@ -12,9 +12,9 @@ NAME = "manifest.json"
 _OPENERS = {
     "cupid": "cupid_jax.load",
     "cupid-export": "cupid_jax.load_exported",
-    "hetgp": "hetgp_jax.load in Python",
-    "hetgp-table": "the command `hetgp-jax predict`",
+    "hetgp": "hetgp_jax.load",
 }
+_FORMER_NAMES = {"hetgp-table": "hetgp"}  # In version 1, the command's model had its own name.
 
 
 def encode(fields: Mapping[str, Any], files: Mapping[str, bytes]) -> bytes:
@@ -40,12 +40,17 @@ def read(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def format_of(manifest: Mapping[str, Any]) -> str:
+    """The present name of its format."""
+    return _FORMER_NAMES.get(name := str(manifest["format"]), name)
+
+
 def check(folder: Path, manifest: Mapping[str, Any], kind: str, newest: int) -> None:
     """Refuse the manifest of another `kind` or of a version past `newest`, or a damaged one."""
-    if manifest["format"] != kind:
+    if (found := format_of(manifest)) != kind:
         raise ValueError(
-            f"{folder} holds a {manifest['format']!r} fit, not a {kind!r} one. "
-            f"Open it with {_OPENERS.get(manifest['format'], 'the call that wrote it')}."
+            f"{folder} holds a {found!r} fit, not a {kind!r} one. "
+            f"Open it with {_OPENERS.get(found, 'the call that wrote it')}."
         )
     if (version := manifest["format_version"]) not in range(1, newest + 1):
         raise ValueError(

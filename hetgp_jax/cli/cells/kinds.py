@@ -6,7 +6,8 @@ import pandas as pd
 from hetgp_jax.cli.cells import clocks, numbers, units
 from hetgp_jax.cli.cells.dates import Dates
 from hetgp_jax.cli.cells.text import matches
-from uq_jax.frames.columns import LARGEST_EXACT, Kind, named_as_code
+from uq_jax.frames.choosing import LARGEST_EXACT, named_as_code
+from uq_jax.frames.encoding import Kind
 from uq_jax.frames.levels import MAX_LEVELS, MIN_SHARED_ROWS
 
 # So many cells tell a column's kind.

@@ -14,8 +14,8 @@ from hetgp_jax.cli.cells import clocks, codes, numbers, units
 from hetgp_jax.cli.cells.dates import Dates
 from hetgp_jax.cli.cells.text import Doubt, matches, only, refuse, tidy
 from hetgp_jax.cli.files.sheet import SHOWN_LENGTH, Sheet
-from hetgp_jax.table_model import DATE_ORDERS, Spelling
-from uq_jax.frames.columns import NOUNS
+from hetgp_jax.storage.notes import DATE_ORDERS, Spelling
+from uq_jax.frames.encoding import NOUNS
 from uq_jax.frames.levels import EMPTY_WORDS
 
 # So many rows of each column are asked for the file's decimal mark.

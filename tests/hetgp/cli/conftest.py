@@ -1,6 +1,7 @@
 """One real fit serves all the command's tests: the others stop where training starts."""
 
 import contextlib
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +10,20 @@ import pyarrow as pa
 import pytest
 from sales_table import (
     CLEAN,
+    MARKS,
     OUTCOMES,
     RESULTS,
     as_table,
+    encoded,
     run,
     sales,
 )
 
-from hetgp_jax import table_model
+import hetgp_jax as hetgp
 from hetgp_jax.cli.cells import kinds
 from hetgp_jax.cli.cells.parsing import Parser, Told
 from hetgp_jax.cli.files.sheet import Cells, Sheet
-from hetgp_jax.table_model import Spelling
+from hetgp_jax.storage.notes import Spelling
 
 
 @pytest.fixture(scope="session")
@@ -60,8 +63,8 @@ def training_rows(tmp_path, monkeypatch):
     class Reached(Exception):
         pass
 
-    def stop(*arrays, **_):
-        raise Reached(np.column_stack(arrays))
+    def stop(x, *arrays, **_):
+        raise Reached(np.column_stack([encoded(*x), *arrays]))
 
     def fit(table, *options):
         with pytest.raises(Reached) as reached:
@@ -128,11 +131,14 @@ def fit_quickly(tmp_path, home, monkeypatch):
 
     The GP is that of `home`, so the folder is for `given`, which does not use it.
     """
-    gp = table_model.load(home / "model").gp
+    gp = hetgp.load(home / "model")
+
+    def untrained(x, *_, **__):
+        return dataclasses.replace(gp, column_names=x.encoding.names, _encoding=x.encoding)
 
     def fit(table, *options):
         with monkeypatch.context() as patch:
-            patch.setattr(table_model, "train", lambda *_, **__: gp)
+            patch.setattr("hetgp_jax.fitting.fit", untrained)
             patch.setattr("hetgp_jax.cli.fitting._check", lambda *_, **__: None)
             run("fit", table, *OUTCOMES, "--out", tmp_path / "quick", *options)
         return tmp_path / "quick"
@@ -147,13 +153,13 @@ def given(monkeypatch, capsys):
     def predict(model, table, *options):
         calls = []
 
-        def results(_, frame, prediction, level, quantiles):
-            calls.append((frame, level))
-            return np.zeros((len(frame), len(RESULTS)))
+        def results(_, rows, level, *__):
+            calls.append((rows.frame, level))
+            return [[[None] * len(rows.frame)] * len(RESULTS + MARKS)]
 
         capsys.readouterr()
         with monkeypatch.context() as patch:
-            patch.setattr(table_model.TableModel, "results", results)
+            patch.setattr("hetgp_jax.cli.predicting.results", results)
             run("predict", model, table, *options)
         return calls[0]
 

@@ -89,7 +89,7 @@ def test_the_model_keeps_no_rare_text_and_no_rows_own_number(file, fit_quickly):
     )
     manifest = (fit_quickly(file(saved(table))) / "manifest.json").read_text(encoding="utf-8")
     assert not re.search("person|example|looe|1234.5", manifest, re.IGNORECASE)
-    area, sold, town = json.loads(manifest)["settings"]["columns"]
+    area, sold, town = json.loads(manifest)["settings"]["table"]["columns"]
     assert town["levels"] == ["ely", "rye"]
     assert area["fill"] not in set(pd.to_numeric(table["area"]))
     assert pd.Timestamp(sold["fill"], unit="D") not in set(pd.to_datetime(table["sold"]))

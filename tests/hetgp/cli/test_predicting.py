@@ -9,10 +9,12 @@ from sales_table import (
     BODY,
     CLEAN,
     HEADER,
+    MARKS,
     NOISE,
     RESULTS,
     SMALL,
     as_table,
+    encoded,
     german,
     run,
     sales,
@@ -22,14 +24,13 @@ from sales_table import (
 )
 
 import hetgp_jax as hetgp
-from hetgp_jax import table_model
 
 
 @pytest.mark.parametrize("level", [0.95, 0.8])
 def test_intervals_cover_and_follow_the_noise(predict, file, level):
     table = sales(3000, 2)
     out = as_table(predict(file(saved(table)), "--level", level).out)
-    assert list(out) == [*table, *RESULTS] and out[list(table)].equals(table)
+    assert list(out) == [*table, *RESULTS, *MARKS] and out[list(table)].equals(table)
     price, corrected, low, high, aleatoric, _ = out[["price", *RESULTS]].astype(float).T.to_numpy()
     assert np.mean((low <= price) & (price <= high)) == pytest.approx(level, abs=0.03)
     assert abs(np.mean(price - corrected)) < 20
@@ -53,11 +54,7 @@ def test_a_clash_of_names_needs_a_prefix(file, predict, refusal):
     ]
 
 
-def test_each_kind_of_saved_fit_says_what_opens_it(home, tmp_path, file, gp, refusal):
-    with pytest.raises(ValueError, match="hetgp-jax predict"):
-        hetgp.load(home / "model")
-    gp.save(tmp_path / "python")
-    assert "hetgp_jax.load" in refusal(run, "predict", tmp_path / "python", file(CLEAN))
+def test_a_table_in_the_place_of_the_model_is_refused(home, file, refusal):
     assert "no saved fit" in refusal(run, "predict", file(CLEAN), home / "model")
 
 
@@ -134,12 +131,9 @@ def test_long_codes_that_differ_in_the_last_digit_are_levels(digits, file, fit_q
     codes = [str(9 * 10 ** (digits - 1) + last) for last in range(4)]
     table = file(saved(store=codes * 10, store_id=codes * 10))
     model = fit_quickly(table)
-    frame, columns = given(model, table)[0], table_model.load(model).encoding.columns
-    for column in columns[-2:]:
-        assert column.levels == tuple(codes)
-        np.testing.assert_array_equal(
-            column.inputs(frame[column.name]), np.tile(np.eye(4), (10, 1))
-        )
+    frame, encoding = given(model, table)[0], hetgp.load(model)._encoding
+    assert [column.levels for column in encoding.columns[-2:]] == [tuple(codes)] * 2
+    np.testing.assert_array_equal(encoded(frame, encoding)[:, -8:], np.tile(np.eye(4), (10, 2)))
 
 
 def test_a_table_with_no_prediction_at_all_gets_empty_results(file, predict):
@@ -149,7 +143,7 @@ def test_a_table_with_no_prediction_at_all_gets_empty_results(file, predict):
 
 def test_quantiles_follow_the_other_results(predict, file):
     out = as_table(predict(file(saved(sales(20, 2))), "--quantiles", "0.025", "0.5").out)
-    assert list(out)[-7:] == [*RESULTS, "q0.025", "q0.5"]
+    assert list(out)[-10:] == [*RESULTS, *MARKS, "q0.025", "q0.5"]
     low, high, first, median = out[["low", "high", "q0.025", "q0.5"]].astype(float).T.to_numpy()
     np.testing.assert_allclose(first, low, rtol=1e-5)
     assert np.all((low < median) & (median < high))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sales_table import CLEAN, OUTCOMES, RESULTS, as_table, run, saved
 
-from hetgp_jax import table_model
+import hetgp_jax as hetgp
 
 
 def shops(first, last, drift=0):
@@ -100,8 +100,8 @@ def test_a_row_outside_a_given_support_is_named(file, tmp_path, refusal):
 
 def test_a_number_only_orders_the_rows(file, fit_quickly, capsys):
     table = shops(0, 30).drop(columns="day").assign(week_id=np.arange(60) // 2)
-    model = table_model.load(fit_quickly(file(saved(table)), "--time", "week_id"))
-    assert list(model.spellings) == ["guess", "shop"] and model.timing.latest == 29
+    model = hetgp.load(fit_quickly(file(saved(table)), "--time", "week_id"))
+    assert list(model._encoding.spans) == ["shop"] and model._notes.latest == 29
     assert re.search("week_id +not used: it only puts the rows in order", capsys.readouterr().out)
 
 

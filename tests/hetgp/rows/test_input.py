@@ -73,14 +73,6 @@ def test_bad_input_to_a_fit_is_refused(gp, new):
             call()
 
 
-def test_a_data_frame_with_other_columns_is_refused(draw):
-    pandas = pytest.importorskip("pandas")
-    x, y, prediction = draw(100)
-    frame = pandas.DataFrame(x, columns=["a", "b", "c"])
-    with pytest.raises(ValueError, match=r"the fit had \['a', 'b', 'c'\]"):
-        hetgp.fit(frame, y, prediction).predict(frame[["b", "a", "c"]], prediction)
-
-
 def test_a_column_and_a_vector_are_the_same(small_gp, draw, new):
     x, y, prediction = draw(100)
     expected = small_gp.predict(new.x, new.prediction).log_prob(new.y)

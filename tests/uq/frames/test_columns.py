@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uq_jax.frames.columns import Encoding
+from uq_jax.frames import choosing, reading
 
 
 def inputs(fitted, later=None):
-    encoding = Encoding.of(pd.DataFrame({"x": fitted}))
-    return encoding.inputs(pd.DataFrame({"x": fitted if later is None else later}))
+    encoding = choosing.encoding(pd.DataFrame({"x": fitted}))
+    frame = pd.DataFrame({"x": fitted if later is None else later})
+    return encoding.inputs(reading.cells(encoding, frame))
 
 
 def test_a_time_of_day_is_its_place_on_the_clock():
@@ -47,9 +48,9 @@ def test_serial_numbers_and_nearly_empty_columns_are_not_used():
     frame = pd.DataFrame(
         {"InvoiceNo": range(20), "floor no": [1, 2] * 10, "bonus": [1, 2, 3, 4] + [None] * 16}
     )
-    encoding = Encoding.of(frame)
+    encoding = choosing.encoding(frame)
     assert [column.name for column in encoding.columns] == ["floor no"]
-    assert encoding.unused == {
+    assert dict(encoding.unused) == {
         "InvoiceNo": "a serial number",
         "bonus": "fewer than 5 rows have a value",
     }

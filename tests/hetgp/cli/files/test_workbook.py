@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
-from sales_table import CLEAN, RESULTS, SMALL, saved, with_cell
+from sales_table import CLEAN, MARKS, RESULTS, SMALL, saved, with_cell
 
 from hetgp_jax.cli.files import workbook
 
@@ -36,7 +36,7 @@ def test_a_workbook_gives_the_clean_result_and_keeps_its_types(
     written = {
         n: [c.value for c in cells] for n, cells in columns_of(tmp_path / "out.XLSX").items()
     }
-    assert list(written) == [*SMALL, *RESULTS]
+    assert list(written) == [*SMALL, *RESULTS, *MARKS]
     assert all(written[name] == list(mixed[name]) for name in ("ref", "sold", "area", "price"))
     np.testing.assert_allclose(written["low"], clean_results["low"].astype(float), rtol=1e-12)
     predict(table, "--out", tmp_path / "out.parquet")
