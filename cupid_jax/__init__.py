@@ -5,6 +5,7 @@ and `apply` are the pure functions underneath, and `from_params` makes a fit of 
 """
 
 from cupid_jax import losses, plugins, theory
+from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.monitoring import Monitor
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.fitted import Fitted, load
@@ -22,6 +23,7 @@ __all__ = [
     "Forward",
     "Monitor",
     "Params",
+    "Rule",
     "Scores",
     "Split",
     "State",

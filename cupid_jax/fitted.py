@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -9,6 +10,8 @@ import numpy as np
 
 from cupid_jax.answers import calibration, deferring, measuring, report, signals, uncertainty
 from cupid_jax.answers.calibration import Calibration
+from cupid_jax.answers.deciding.rule import Rule
+from cupid_jax.answers.deciding.search import Bounds
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.monitoring import Monitor
 from cupid_jax.answers.uncertainty import Uncertainty
@@ -65,6 +68,11 @@ class Fitted:
     def task(self) -> str:
         """One of "classification", "multilabel" or "regression"."""
         return self._kind.task
+
+    @property
+    def rule(self) -> Rule | None:
+        """The deferral rule that `with_rule` was given, if it was since the last `calibrate`."""
+        return None if self._calibration is None else self._calibration.rule
 
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
         """The model's prediction and its uncertainty, as NumPy arrays.
@@ -141,6 +149,29 @@ class Fitted:
             resume: A file that `monitor.save` wrote, from which to go on.
         """
         return Monitor._of(self, false_alarm, resume)
+
+    def deferral(
+        self,
+        max_error: float | None = 0.05,
+        max_miss: Mapping[int, float] | None = None,
+        confidence: float = 0.9,
+    ) -> Rule:
+        """A rule whose `accepts(u)` is true for as many answers as these bounds allow.
+
+        If the calibration rows cannot vouch for any, it accepts none, and a warning says why.
+
+        Args:
+            max_error: The share of the accepted answers that may be wrong. None for no bound.
+            max_miss: For any classes, the share of their rows that may be accepted and wrong.
+            confidence: The chance, over the draw of the calibration rows, that all bounds hold.
+        """
+        asked = Bounds(max_error, max_miss, confidence)
+        return uncertainty.deferral(self._kind, self._calibration, asked)
+
+    def with_rule(self, rule: Rule) -> "Fitted":
+        """A copy that has `rule` as its `rule`, which `save`, `export` and `report` then take."""
+        kept = uncertainty.with_rule(self._kind, self._calibration, rule)
+        return dataclasses.replace(self, _calibration=kept)
 
     def report(self, x: Any, y: Any, *, mask: Any = None, level: float = 0.95) -> Report:
         """How good the uncertainty is on unseen rows, beside max softmax or a constant variance."""

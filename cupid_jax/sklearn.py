@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,9 @@ from sklearn.utils.validation import (
 )
 
 from cupid_jax import fitting
+from cupid_jax.answers import uncertainty
+from cupid_jax.answers.deciding.rule import Rule
+from cupid_jax.answers.deciding.search import Bounds
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.fitted import Fitted
 from cupid_jax.rows.sources import hold_back
@@ -141,6 +145,22 @@ class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         """Accept the rows whose `predict_risk` is at most this, as in `Fitted.threshold`."""
         check_is_fitted(self, "estimator_")
         return self._fitted.threshold(max_error, confidence)
+
+    def deferral(
+        self,
+        max_error: float | None = 0.05,
+        max_miss: Mapping[Any, float] | None = None,
+        confidence: float = 0.9,
+    ) -> Rule:
+        """As `Fitted.deferral`, with classes by name. The rule takes `predict_uncertainty(X)`."""
+        check_is_fitted(self, "estimator_")
+        names = self.classes_.tolist()
+        if isinstance(max_miss, Mapping):
+            if unknown := [name for name in max_miss if name not in names]:
+                raise ValueError(f"max_miss names {unknown[0]!r}, but the classes are {names}.")
+            max_miss = {names.index(name): bound for name, bound in max_miss.items()}
+        asked = Bounds(max_error, max_miss, confidence)
+        return uncertainty.deferral(self._fitted._kind, self._fitted._calibration, asked, names)
 
     def report(self, X: Any, y: Any) -> Report:
         """How well `risk` finds the errors on unseen rows, beside the classifier's confidence."""

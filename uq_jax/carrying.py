@@ -6,7 +6,8 @@ and map over it with `vmap`. A calibration has no such rows, and must come throu
 
 import dataclasses
 import functools
-from typing import Any, Protocol, TypeVar
+import weakref
+from typing import Any, Protocol, Self, TypeVar
 
 import jax
 import numpy as np
@@ -22,6 +23,11 @@ def carried(tree: Any) -> "Carried[Any]":
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
         return _Static(tree)
     return _OneRow([leaf[None] for leaf in leaves], structure, tuple(a.shape for a in leaves))
+
+
+def is_whole(node: Any) -> bool:
+    """Whether this part of a result has leaves, but no row in them for each example."""
+    return isinstance(node, _OneRow) and node.has_rows(1)
 
 
 class Carried(Protocol[_Tree]):
@@ -52,28 +58,53 @@ class _Static:
         return jax.tree.structure(self._tree), digests.of(self._tree)
 
 
-@jax.tree_util.register_dataclass
+@jax.tree_util.register_pytree_node_class
 @dataclasses.dataclass(frozen=True, eq=False)
 class _OneRow:
     """Traced arrays have to be leaves, or a jitted function could not return them.
 
-    Each is a single row, which slicing and `vmap` can copy or drop but never cut into.
+    Each is a single row, which slicing and `vmap` can copy or drop but never cut into. If a slice
+    drops it, it is taken from the result that was sliced. It must stay a leaf once it has a value:
+    JAX flattens a jitted function's first result again, and crashes if it finds fewer.
     """
 
     rows: list[Any]
-    structure: Any = dataclasses.field(metadata={"static": True})
-    shapes: tuple[tuple[int, ...], ...] = dataclasses.field(metadata={"static": True})
+    structure: Any
+    shapes: tuple[tuple[int, ...], ...]
 
     def value(self) -> Any:
         rows = [row if isinstance(row, jax.core.Tracer) else np.asarray(row) for row in self.rows]
         return self.structure.unflatten(map(_first_copy, rows, self.shapes))
+
+    def has_rows(self, count: int) -> bool:
+        found = [
+            getattr(row, "shape", None) for row in self.rows
+        ]  # JAX also puts placeholders here.
+        return found == [(count, *shape) for shape in self.shapes]
+
+    def tree_flatten(self) -> tuple[list[Any], "_Origin"]:
+        return self.rows, _Origin(self.structure, self.shapes, weakref.ref(self))
+
+    @classmethod
+    def tree_unflatten(cls, origin: "_Origin", rows: Any) -> Self:
+        made = cls(list(rows), origin.structure, origin.shapes)
+        return (origin.node() or made) if made.has_rows(0) else made
+
+
+@dataclasses.dataclass(frozen=True)
+class _Origin:
+    """Of a flattened `_OneRow`. Its `node` is held weakly, or JAX's caches would keep tracers."""
+
+    structure: Any
+    shapes: tuple[tuple[int, ...], ...]
+    node: Any = dataclasses.field(compare=False)
 
 
 def _first_copy(copies: Any, shape: tuple[int, ...]) -> Any:
     leading = copies.shape[: copies.ndim - len(shape)]
     if 0 in leading or leading + shape != copies.shape:
         raise ValueError(
-            "This result of a traced fit lost its calibration when it was sliced. Ask for the "
-            "answer first, and slice that."
+            "This result of a traced fit lost its calibration when it was sliced. Slice the "
+            "result itself, as in u[3:5]."
         )
     return copies[(0,) * len(leading)]

@@ -38,8 +38,7 @@ def largest(risk: Any, wrong: Any, rows: Any, max_error: float, confidence: floa
     risk, wrong = np.asarray(risk)[order], np.asarray(wrong)[order]
     _, rows, counts = np.unique(np.asarray(rows)[order], return_inverse=True, return_counts=True)
     block = counts.max(initial=1)
-    # With fewer accepted rows than this, even a run without errors proves nothing.
-    needed = math.ceil(math.log(allowed) / math.log1p(-max_error))
+    needed = rows_needed(max_error, allowed)
     best = -math.inf
     if len(risk) >= needed * block:
         sizes = np.geomspace(needed * block, len(risk), _CANDIDATES).round().astype(int)
@@ -60,6 +59,21 @@ def largest(risk: Any, wrong: Any, rows: Any, max_error: float, confidence: floa
             f"have: that is half of {2 * needed}. Calibrate on more, or raise max_error."
         )
     return best
+
+
+def p_value(failed: np.ndarray, rows: np.ndarray, block: int, limit: float) -> float:
+    """For the claim that answers like these (n,) fail at a rate over `limit`.
+
+    `rows` has the number of the row behind each answer, and a row gives at most `block` answers.
+    """
+    if block == 1:
+        return float(special.bdtr(failed.sum(), len(failed), limit))
+    return min(_betting_p_value(failed, rows, block, limit), 1)
+
+
+def rows_needed(limit: float, allowed: float) -> int:
+    """With fewer rows than this, even a run without a failure has a p-value over `allowed`."""
+    return math.ceil(math.log(allowed) / math.log1p(-limit))
 
 
 def _betting_p_value(wrong: np.ndarray, rows: np.ndarray, block: int, max_error: float) -> float:

@@ -11,6 +11,7 @@ from cupid_jax import masks
 from cupid_jax.answers import deferring, risk, signals
 from cupid_jax.answers.deciding import choices
 from cupid_jax.answers.deciding.choices import Choices, Decisions
+from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.risk import Risk
 from cupid_jax.outputs.protocol import Classifier, Shape
 from cupid_jax.rows.activations import Chunk
@@ -57,12 +58,14 @@ class Calibration(NamedTuple):
         scores: How badly each target fitted its answer.
         mistakes: None for an output without classes.
         watch: For `monitor`. None if the rows were too few, or were saved in version 1.
+        rule: The one that `with_rule` was given, which rests on these rows.
     """
 
     novelties: Any
     scores: Scores
     mistakes: Mistakes | None
     watch: signals.Watch | None = None
+    rule: Rule | None = None
 
 
 class _Scored(NamedTuple):

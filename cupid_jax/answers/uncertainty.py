@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import math
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import jax
 import numpy as np
@@ -11,12 +12,17 @@ import numpy as np
 from cupid_jax import masks, outputs
 from cupid_jax.answers import deferring, risk
 from cupid_jax.answers.calibration import Calibration
+from cupid_jax.answers.deciding import choices, rule, search
+from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.outputs.protocol import Classifier, Output, Shape
-from uq_jax import checks, conformal, thresholds
+from uq_jax import checks, conformal, results, thresholds
 from uq_jax.carrying import Carried, carried
 from uq_jax.rows import alignment
 from uq_jax.warning import warn
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A row that ties with calibration rows must count as one of them, though a batch of another size
 # rounds its scores otherwise. So each limit is moved out by what single precision can change: this
@@ -29,6 +35,8 @@ _LAST_DIGITS, _MOST_WIDENING = 5e-7, 0.01
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Uncertainty:
     """The frozen model's answers for N examples, and how far to trust them. Larger is less sure.
+
+    `u[rows]` is the result for a slice, a mask or a list of rows.
 
     Attributes:
         prediction: The model's probabilities of each class or label, or its regression output.
@@ -108,6 +116,32 @@ class Uncertainty:
         reach += _ROUNDING * reach + xp.minimum(last_digits, _MOST_WIDENING * reach)
         return self.prediction - reach, self.prediction + reach
 
+    def to_frame(self, level: float = 0.95, *, strata: Any = None) -> "pd.DataFrame":
+        """A line for each row, or for each of its outputs, tokens or pixels that is not masked.
+
+        It has every score that is at hand, and for regression the `interval` at this `level`.
+        """
+        calibrated, columns = self._calibration is not None, {}
+        if self._clues is None:
+            columns["prediction"] = self.prediction
+            if calibrated:
+                columns["low"], columns["high"] = self.interval(level, strata=strata)
+        else:
+            columns["prediction"] = self._clues.label
+            columns["probability"] = np.exp(-np.logaddexp(0, self._clues.odds))
+            if calibrated:
+                columns["risk"] = self.risk
+        columns |= {name: getattr(self, name) for name in ("aleatoric", "epistemic", "novelty")}
+        if calibrated:
+            columns["novelty_p_value"] = self.novelty_p_value
+        return results.frame(self, columns, self._counted)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return results.take(self, rows)
+
+    def __len__(self) -> int:
+        return len(self.novelty)
+
     def __repr__(self) -> str:
         shapes = {
             name: np.shape(getattr(self, name)) for name in ("aleatoric", "epistemic", "novelty")
@@ -118,6 +152,11 @@ class Uncertainty:
     @property
     def _shape(self) -> Shape:
         return np.shape(self.prediction)
+
+    def _choices(self) -> choices.Choices:
+        classes = self._calibrated("deferral").mistakes.blocks.shape
+        labels = choices.label_numbers(self._kind.task, self.aleatoric.shape, classes)
+        return choices.of(self._logits, labels)
 
     def _limit(self, calibration: Calibration, level: float, strata: Any, rank: int) -> Any:
         if strata is not None:
@@ -185,14 +224,41 @@ def threshold(
     kind: Output, calibration: Calibration | None, max_error: float, confidence: float
 ) -> float:
     """What `Fitted.threshold` and `Exported.threshold` return."""
-    novelties, scores, held, _ = _require(kind, calibration, "threshold")
-    if scores.block == 1 and len(scores.values) > len(novelties):
+    known = _require(kind, calibration, "threshold")
+    scores, held = known.scores, known.mistakes
+    if scores.block == 1 and len(scores.values) > len(known.novelties):
         warn(
             "This calibration was saved without which pixels or tokens belong to one example, so "
             "the bound takes them to be independent, which they seldom are. Calibrate again."
         )
     found = thresholds.largest(held.risks, held.wrong, held.rows, max_error, confidence)
     return found * (1 + _ROUNDING)
+
+
+def deferral(
+    kind: Output, calibration: Calibration | None, asked: search.Bounds, names: Sequence[Any] = ()
+) -> Rule:
+    """What `Fitted.deferral` and `Exported.deferral` return. A warning uses any class `names`."""
+    mistakes = _require(kind, calibration, "deferral").mistakes
+    if mistakes.decisions is None:
+        raise ValueError(
+            "This calibration was saved by an earlier release, without the classes of its rows, "
+            "which `deferral` needs. Calibrate again."
+        )
+    decisions = jax.device_get(mistakes.decisions)
+    found = rule.of(decisions, mistakes.blocks.size, asked)
+    if cause := rule.obstacle(found, decisions, names):
+        warn(cause)
+    return found
+
+
+def with_rule(kind: Output, calibration: Calibration | None, given: Rule) -> Calibration:
+    """`calibration`, now keeping a rule that was made from it."""
+    known = _require(kind, calibration, "deferral")
+    if not isinstance(given, Rule):
+        raise TypeError(f"Pass what `deferral` returned, not {type(given).__name__}.")
+    given._check_against(known.mistakes.decisions)
+    return known._replace(rule=given)
 
 
 def _require(kind: Output, calibration: Calibration | None, answer: str) -> Any:

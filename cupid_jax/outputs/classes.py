@@ -30,7 +30,7 @@ class Classes:
     """One class for each set of logits. `Output` says what each method is for."""
 
     task = "classification"
-    offers = ("risk", "label_set", "threshold")
+    offers = ("risk", "label_set", "threshold", "deferral")
 
     def score_shape(self, output: Shape) -> Shape:
         return output[:-1]

@@ -52,7 +52,7 @@ class Output(Protocol):
 
     @property
     def offers(self) -> tuple[str, ...]:
-        """Which of `risk`, `label_set`, `threshold` and `interval` it can give."""
+        """Which of `risk`, `label_set`, `threshold`, `deferral` and `interval` it can give."""
 
     # Reading the output.
 

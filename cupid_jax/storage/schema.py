@@ -11,6 +11,7 @@ from cupid_jax import outputs
 from cupid_jax.answers import clues
 from cupid_jax.answers.calibration import Calibration, Mistakes
 from cupid_jax.answers.deciding.choices import Choices, Decisions
+from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import Risk
 from cupid_jax.answers.signals import Watch
@@ -85,6 +86,7 @@ def of_calibration(calibration: Calibration | None) -> dict[str, Any]:
         "shares": shares,
         "decisions": mistakes is not None and mistakes.decisions is not None,
         "signals": reference.settings(None if watch is None else watch.reference),
+        "rule": _of_rule(None if calibration is None else calibration.rule),
     }
 
 
@@ -119,6 +121,35 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
         scores=scores,
         mistakes=mistakes if "risk" in layout.kind.offers else None,
         watch=_watch(settings.get("signals")),
+        rule=_to_rule(settings.get("rule")),
+    )
+
+
+def _of_rule(rule: Rule | None) -> dict[str, Any] | None:
+    if rule is None:
+        return None
+    return {
+        "max_error": rule.max_error,
+        "confidence": rule.confidence,
+        "classes": rule._classes,
+        "max_miss": rule._bounds,
+        "weights": rule._weights,
+        "limit": rule._limit,
+        "mark": rule._mark,
+    }
+
+
+def _to_rule(settings: dict[str, Any] | None) -> Rule | None:
+    if settings is None:
+        return None
+    return Rule(
+        max_error=settings["max_error"],
+        confidence=settings["confidence"],
+        _classes=tuple(settings["classes"]),
+        _bounds=tuple(settings["max_miss"]),
+        _weights=tuple(settings["weights"]),
+        _limit=settings["limit"],
+        _mark=settings["mark"],
     )
 
 

@@ -1,6 +1,7 @@
 """Answers from an export, with none of the model's code."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,8 @@ import numpy as np
 
 from cupid_jax import masks
 from cupid_jax.answers import uncertainty
+from cupid_jax.answers.deciding.rule import Rule
+from cupid_jax.answers.deciding.search import Bounds
 from cupid_jax.answers.deferring import Deferred
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.monitoring import Monitor
@@ -59,6 +62,7 @@ class Exported:
 
     Attributes:
         task: One of "classification", "multilabel" or "regression".
+        rule: The fit's deferral rule, or None.
     """
 
     def __init__(
@@ -71,6 +75,7 @@ class Exported:
         self._pooling = Pooling((), (), settings["masked"])
         self._layout = programs[0].shapes(1).layout
         self._calibration = from_names(schema.calibration(settings, self._layout), arrays)
+        self.rule: Rule | None = self._calibration and self._calibration.rule
 
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
         """As `Fitted.predict`, for any number of rows of a shape that was exported."""
@@ -119,6 +124,16 @@ class Exported:
     ) -> Monitor:
         """As `Fitted.monitor`. Either can resume what the other saved."""
         return Monitor._of(self, false_alarm, resume)
+
+    def deferral(
+        self,
+        max_error: float | None = 0.05,
+        max_miss: Mapping[int, float] | None = None,
+        confidence: float = 0.9,
+    ) -> Rule:
+        """As `Fitted.deferral`."""
+        asked = Bounds(max_error, max_miss, confidence)
+        return uncertainty.deferral(self._layout.kind, self._calibration, asked)
 
     def __repr__(self) -> str:
         return (

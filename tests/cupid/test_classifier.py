@@ -54,6 +54,16 @@ def test_risks_sets_and_novelty_from_out_of_fold_votes():
     assert result["risk", "Brier"] < result["max softmax", "Brier"]
 
 
+def test_a_deferral_rule_names_classes_as_y_does():
+    (x, y), rule = table(3000, 1), model().deferral(None, {"good": 0.1})
+    accepted = rule.accepts(model().predict_uncertainty(x))
+    assert (accepted & (model().predict(x) != y))[y == "good"].mean() <= 0.1 < accepted.mean()
+    with pytest.warns(UserWarning, match="rows of class 'good'"):
+        model().deferral(max_miss={"good": 0.001})
+    with pytest.raises(ValueError, match="names 'Good', but the classes are"):
+        model().deferral(max_miss={"Good": 0.1})
+
+
 def test_it_can_be_cloned_pickled_and_calibrated_on_new_rows_only():
     (x, y), copy = table(600, 2), pickle.loads(pickle.dumps(model()))
     np.testing.assert_array_equal(copy.predict_risk(x), model().predict_risk(x))

@@ -21,7 +21,9 @@ def sliced(rows):
     [
         sliced(slice(3, 5)),
         lambda held, x: jax.tree.map(lambda leaf: leaf[:5], jax.jit(result)(held, x)),
+        lambda held, x: jax.tree.map(lambda leaf: leaf[3:5], jax.jit(result)(held, x)),
         jax.jit(sliced(slice(2))),
+        jax.jit(sliced(slice(3, 5))),
         jax.jit(sliced(np.array([7, 1]))),
         jax.jit(sliced(0)),
         jax.vmap(result, (None, 0)),
@@ -34,9 +36,15 @@ def test_it_comes_whole_through_slicing_and_mapping(function):
         np.testing.assert_equal(function(held, X)[1].value(), held)
 
 
-def test_a_slice_that_would_lose_it_is_an_error():
-    with pytest.raises(ValueError, match="answer first"):
-        jax.jit(sliced(slice(3, 5)))(HELD, X)[1].value()
+def test_slicing_under_jit_leaks_no_tracer():
+    with jax.checking_leaks():
+        np.testing.assert_array_equal(jax.jit(sliced(slice(3, 5)))(HELD, X)[0], [6, 8])
+
+
+def test_fits_that_are_mapped_over_each_keep_their_own():
+    stacked = jax.tree.map(lambda leaf: np.stack([leaf, leaf + 1]), HELD)
+    both = jax.jit(jax.vmap(result, (0, None)))(stacked, X)
+    assert jax.tree.map(lambda leaf: leaf[1], both)[1].value()["offset"] == 3
 
 
 def test_a_jitted_function_is_not_given_an_older_value():

@@ -39,14 +39,19 @@ def check(*earlier: Labels, **arrays: Any) -> tuple[Labels, ...]:
 
 
 def remembering(labels: tuple[Labels, ...], result: _Result) -> _Result:
-    """`result`, now with the `labels` of its rows. They are no field, so a slice drops them."""
+    """`result`, now with the `labels` of its rows. They are no field, so JAX drops them."""
     vars(result)["_labels"] = labels
     return result
 
 
 def check_against(result: Any, **arrays: Any) -> None:
     """`check` for `arrays` that belong to the rows of a `result`, if that remembers labels."""
-    check(*vars(result).get("_labels", ()), **arrays)
+    check(*remembered(result), **arrays)
+
+
+def remembered(result: Any) -> tuple[Labels, ...]:
+    """The labels that `result` was given by `remembering`, if any."""
+    return vars(result).get("_labels", ())
 
 
 def _labels(name: str, value: Any, argument: str) -> Iterator[Labels]:

@@ -64,6 +64,17 @@ def label_numbers(task: str, shape: Shape, classes: Shape) -> np.ndarray | None:
     return np.broadcast_to(numbers.reshape(classes), shape)
 
 
+def share(choices: Choices, of_class: int) -> Any:
+    """The part of the model's doubt that falls on one class. Past the rivals, the last one's."""
+    xp = choices.log_chances.__array_namespace__()
+    log_chances = choices.log_chances.astype(np.float32)
+    chances = xp.exp(log_chances - log_chances[..., :1])
+    own = xp.where(choices.rivals == of_class, chances, 0).sum(axis=-1)
+    if chances.shape[-1] == _RIVALS:
+        own = xp.maximum(own, chances[..., -1])
+    return xp.where(choices.predicted == of_class, 0, own / chances.sum(axis=-1))
+
+
 def decisions(risk: Any, choices: Choices, true: Any, row: Any, vouches: Any) -> Decisions:
     """Sorted by risk, so that they no longer tell the order of the rows."""
     order = np.argsort(risk)
