@@ -17,6 +17,11 @@ RECIPES = {
     "ham10000": Recipe((128,), channels=(16, 32), dropout=0.3, epochs=15, learning_rate=2e-3),
     "binary_fashion": Recipe(dropout=0.3, epochs=20, learning_rate=1e-3),
     "vehicle": Recipe(epochs=100, batch_size=32),
+    "regions": Recipe((128, 128, 128), dropout=0.05, epochs=40, batch_size=128),
+    "clinics": Recipe((128,), channels=(16, 32), dropout=0.3, epochs=20, learning_rate=2e-3),
+    "vowels": Recipe(epochs=100, batch_size=32),
+    "quotations": Recipe((128,), dropout=0.5, epochs=10, learning_rate=1e-3),
+    "artworks": Recipe((128,), dropout=0.5, epochs=20, learning_rate=1e-3),
 }
 
 

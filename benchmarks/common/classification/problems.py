@@ -4,9 +4,10 @@ The rows of a problem are fixed, so that every method and every seed sees the sa
 """
 
 import gzip
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -33,6 +34,7 @@ class Problem:
     withheld: np.ndarray  # inputs of the classes that the other three leave out
     foreign: np.ndarray  # another data set, or shifted copies of a table's test rows
     classes: int
+    elsewhere: Mapping[str, Labelled] = field(default_factory=dict)  # other places or times
 
 
 def covertype(folder: Path) -> Problem:
@@ -54,25 +56,25 @@ def digits(folder: Path) -> Problem:
 
     x, y = load_digits(return_X_y=True)
     x = x.reshape(-1, 8, 8, 1) * (255 / 16)
-    foreign = _resize(fashion_mnist(folder, "t10k")[0][:600, ..., 0], side=8, mode="L")
+    foreign = resized(fashion_mnist(folder, "t10k")[0][:600, ..., 0], side=8, mode="L")
     return assemble(x, y, withhold=(4, 6), train=500, calibration=300, foreign=foreign)
 
 
 def letter(folder: Path) -> Problem:
     """16 statistics of a printed capital. E, J, O, T and Y are withheld."""
-    x, y = _mlbench(folder, "LetterRecognition", label="lettr")
+    x, y = mlbench(folder, "LetterRecognition", label="lettr")
     return assemble(x, y, withhold=(4, 9, 14, 19, 24), train=8000, calibration=2000)
 
 
 def dna(folder: Path) -> Problem:
     """180 binary columns for 60 nucleotides. Exon-to-intron junctions are withheld."""
-    x, y = _mlbench(folder, "DNA", label="Class")
+    x, y = mlbench(folder, "DNA", label="Class")
     return assemble(x, y, withhold=(0,), train=1000, calibration=500)
 
 
 def satellite(folder: Path) -> Problem:
     """Four spectral bands of a 3x3 Landsat patch. Vegetation stubble is withheld."""
-    x, y = _mlbench(folder, "Satellite", label="classes")
+    x, y = mlbench(folder, "Satellite", label="classes")
     return assemble(x, y, withhold=(4,), train=2500, calibration=1000)
 
 
@@ -81,7 +83,7 @@ def ham10000(folder: Path) -> Problem:
     with np.load(locate(folder, "ham10000.npz")) as file:
         # One image of each lesion, so that no lesion is on both sides of a split.
         _, rows = np.unique(file["lesion_id"], return_index=True)
-        x, y = _resize(file["x"][rows], side=24, mode="RGB"), file["y"][rows]
+        x, y = resized(file["x"][rows], side=24, mode="RGB"), file["y"][rows]
     foreign = cifar(folder, side=24, mode="RGB")
     return assemble(x, y, withhold=(0, 3, 6), train=4000, calibration=1000, foreign=foreign)
 
@@ -97,7 +99,7 @@ def binary_fashion(folder: Path) -> Problem:
 
 def vehicle(folder: Path) -> Problem:
     """18 measurements of a silhouette, with very few rows. Vans are withheld."""
-    x, y = _mlbench(folder, "Vehicle", label="Class")
+    x, y = mlbench(folder, "Vehicle", label="Class")
     return assemble(x, y, withhold=(3,), train=300, calibration=140)
 
 
@@ -116,6 +118,29 @@ PROBLEMS: dict[str, Callable[[Path], Problem]] = {
 }
 
 
+class Splits(NamedTuple):
+    """The numbers of the rows in each part of a `Problem`."""
+
+    train: np.ndarray
+    calibration: np.ndarray
+    test: np.ndarray
+    withheld: np.ndarray
+
+
+def splits(
+    y: np.ndarray,
+    withhold: Sequence[int],
+    train: int,
+    calibration: int,
+) -> Splits:
+    """Rows with labels `y`, shuffled and dealt out."""
+    order = np.random.default_rng(0).permutation(len(y))
+    is_withheld = np.isin(y[order], withhold)
+    known = order[~is_withheld][: train + calibration + MAX_TEST_ROWS]
+    first, second, third = np.split(known, [train, train + calibration])
+    return Splits(first, second, third, order[is_withheld][:MAX_NOVEL_ROWS])
+
+
 def assemble(
     x: np.ndarray,
     y: np.ndarray,
@@ -124,16 +149,13 @@ def assemble(
     train: int,
     calibration: int,
     foreign: np.ndarray | None = None,
+    elsewhere: Mapping[str, Labelled] | None = None,
 ) -> Problem:
     """Shuffle, split and standardise. Without `foreign`, shifted test rows stand in for it."""
-    rng = np.random.default_rng(0)
-    order = rng.permutation(len(y))
-    is_withheld = np.isin(y[order], withhold)
-    known = order[~is_withheld][: train + calibration + MAX_TEST_ROWS]
-    names = np.unique(y[known])
-    splits = np.split(known, [train, train + calibration])
+    rng, dealt = np.random.default_rng(0), splits(y, withhold, train, calibration)
+    names = np.unique(y[np.concatenate([dealt.train, dealt.calibration, dealt.test])])
 
-    reference = x[splits[0]].reshape(-1, x.shape[-1]).astype(np.float64)
+    reference = x[dealt.train].reshape(-1, x.shape[-1]).astype(np.float64)
     binary = np.asarray(np.isin(reference, (0, 1)).all(axis=0))
     centre = np.where(binary, 0, reference.mean(axis=0))
     scale = np.where(binary, 1, reference.std(axis=0))
@@ -141,14 +163,20 @@ def assemble(
     def standardise(rows: np.ndarray) -> np.ndarray:
         return ((rows - centre) / scale).astype(np.float32)
 
-    training, held_out, test = (
-        (standardise(x[rows]), np.searchsorted(names, y[rows]).astype(np.int32)) for rows in splits
-    )
+    def labelled(x: np.ndarray, y: np.ndarray) -> Labelled:
+        return standardise(x), np.searchsorted(names, y).astype(np.int32)
+
+    def of_known_classes(x: np.ndarray, y: np.ndarray) -> Labelled:
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(y, names)))
+        return labelled(x[rows[:MAX_TEST_ROWS]], y[rows[:MAX_TEST_ROWS]])
+
+    training, held_out, test = (labelled(x[rows], y[rows]) for rows in dealt[:3])
     return Problem(
         train=training,
         calibration=held_out,
         test=test,
-        withheld=standardise(x[order[is_withheld][:MAX_NOVEL_ROWS]]),
+        withheld=standardise(x[dealt.withheld]),
+        elsewhere={name: of_known_classes(*rows) for name, rows in (elsewhere or {}).items()},
         foreign=(
             _shifted(test[0][:MAX_NOVEL_ROWS], binary, rng)
             if foreign is None
@@ -177,7 +205,7 @@ def _shifted(x: np.ndarray, binary: np.ndarray, rng: np.random.Generator) -> np.
     return np.stack([shuffled, noisy, faulty])[rows % 3, rows].astype(np.float32)
 
 
-def _mlbench(folder: Path, name: str, label: str) -> Labelled:
+def mlbench(folder: Path, name: str, label: str) -> Labelled:
     """A table of R's mlbench, without the repeated rows that would leak across a split."""
     import rdata
 
@@ -196,10 +224,10 @@ def fashion_mnist(folder: Path, part: str) -> Labelled:
 
 def cifar(folder: Path, side: int, mode: str) -> np.ndarray:
     with np.load(locate(folder, "cifar10_test.npz")) as file:
-        return _resize(file["x"][:MAX_NOVEL_ROWS], side, mode)
+        return resized(file["x"][:MAX_NOVEL_ROWS], side, mode)
 
 
-def _resize(images: np.ndarray, side: int, mode: str) -> np.ndarray:
+def resized(images: np.ndarray, side: int, mode: str) -> np.ndarray:
     """uint8 images as (N, side, side, channels), in Pillow's `mode`: "L" or "RGB"."""
     resized = [
         Image.fromarray(image).convert(mode).resize((side, side), Image.Resampling.BOX)
