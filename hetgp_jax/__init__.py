@@ -14,6 +14,7 @@ from hetgp_jax.fitted import FittedGP, load
 from hetgp_jax.fitting import fit
 from hetgp_jax.gp.gaussians import Posterior
 from hetgp_jax.gp.natural import natural_gradient
+from hetgp_jax.monitoring import Monitor
 from hetgp_jax.pure.model import apply, loss
 from hetgp_jax.pure.presets import Preset
 from hetgp_jax.pure.step import init, train_step
@@ -22,6 +23,7 @@ from hetgp_jax.supports.support import Support
 __all__ = [
     "Explanation",
     "FittedGP",
+    "Monitor",
     "Posterior",
     "Preset",
     "Support",

@@ -10,15 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax import explaining
+from hetgp_jax import explaining, monitoring
 from hetgp_jax.answers import calibration, doubts, fading, linked, sharing
 from hetgp_jax.answers.fading import Fading
 from hetgp_jax.answers.latent import Latent
 from hetgp_jax.answers.uncertainty import Uncertainty
 from hetgp_jax.pure import model
 from hetgp_jax.pure.presets import MAX_BATCH_SIZE, Preset
-from hetgp_jax.rows import familiarity
+from hetgp_jax.rows import familiarity, novelty
 from hetgp_jax.rows.layout import Layout
+from hetgp_jax.rows.novelty import Novelty
 from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.scaling import Scaling
 from hetgp_jax.rows.sources import Source, TrainingSource
@@ -32,6 +33,8 @@ from uq_jax import checks, conformal
 from uq_jax.carrying import carried
 from uq_jax.frames.encoding import Encoding
 from uq_jax.hardware.compiling import quick_jit
+from uq_jax.monitoring import reference
+from uq_jax.monitoring.reference import Reference
 from uq_jax.rows import alignment, batches, seen
 from uq_jax.storage.formats import Contents
 from uq_jax.table import Table
@@ -66,6 +69,8 @@ class FittedGP:
     _calibration: conformal.Scores | None
     _tracker: Tracker | None
     _familiar: Any  # The range of each cell and prediction, as in `familiarity`.
+    _novelty: Novelty | None
+    _reference: Reference | None  # What `calibrate` keeps for `monitor`.
     preset: Preset = dataclasses.field(metadata=_STATIC)
     output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
     column_names: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
@@ -125,7 +130,7 @@ class FittedGP:
                 "update needs a fit that follows a series. Fit again with time=, which may be "
                 "np.arange(len(y)) if the rows are in order."
             )
-        plain = dataclasses.replace(self, _calibration=None, _tracker=None)
+        plain = dataclasses.replace(self, _calibration=None, _reference=None, _tracker=None)
         firm = [s if given else None for s, given in zip(self._supports, tracker.firm, strict=True)]
         for rows in TrainingSource((x, y, prediction, None, None), firm, self._layout):
             plain = plain._allowing(rows.y)
@@ -149,8 +154,10 @@ class FittedGP:
         if source.reader.streamed and strata is not None:
             raise TypeError("strata needs arrays x and y: a loader may change their order.")
         plain, found = dataclasses.replace(self, _calibration=None), []
+        sample = reference.Sample()
         for x, y, prediction in source:
             u = plain._answer(x, prediction)
+            sample.add(monitoring.read_from(self, x, prediction, u), monitoring.outcomes(u, y))
             doubts.warn_if_impossible(self._supports, y)
             scores = u._nonconformity(y.reshape(u.prediction.shape))
             found.append((scores, doubts.missed(u, y), seen.hashes((x, y))))
@@ -160,7 +167,36 @@ class FittedGP:
         fresh = self._seen.fresh(hashes)
         scores, missed, strata = batches.take((scores, missed, strata), fresh)
         doubts.warn_if_narrow(missed, "calibration")
-        return dataclasses.replace(self, _calibration=calibration.of(scores, strata))
+        usual = sample.reference(fresh, rescale=True)
+        return dataclasses.replace(
+            self, _calibration=calibration.of(scores, strata), _reference=usual
+        )
+
+    def novelty(self, x: Any, prediction: Any) -> np.ndarray:
+        """(N,) how unlike the fitted rows each is, in deviations: about 0 for a typical one.
+
+        It reads all columns together, so it also finds usual cells that do not go with each other.
+        """
+        alignment.check(x=x, prediction=prediction)
+        layout = self._layout
+        return novelty.scores(self._novelty, self._scaling, layout, *layout.checked(x, prediction))
+
+    def monitor(
+        self, false_alarm: float | None = None, *, resume: str | os.PathLike[str] | None = None
+    ) -> monitoring.Monitor:
+        """Watches new rows for a change, and estimates the squared error. Needs `calibrate`.
+
+        Args:
+            false_alarm: The most that the chance may be of an alarm, ever, on a stream of rows like
+                those of `calibrate`. By default 0.05.
+            resume: A file that `monitor.save` wrote, from which to go on.
+        """
+        if self._calibration is None:
+            raise ValueError(
+                "`monitor` needs rows that neither the black box nor the GP was fitted on. First "
+                "call `gp = gp.calibrate(x_held_out, y_held_out, prediction_held_out)`."
+            )
+        return monitoring.Monitor._started(self, self._reference, false_alarm, resume)
 
     def report(self, x: Any, y: Any, prediction: Any, *, level: float = 0.95) -> Report:
         """Scores on held-out rows, beside the black box with their best constant variance."""

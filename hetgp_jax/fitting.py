@@ -16,6 +16,7 @@ from hetgp_jax.fitted import FittedGP
 from hetgp_jax.pure import presets
 from hetgp_jax.pure.presets import Preset
 from hetgp_jax.rows import familiarity, sampling, sources
+from hetgp_jax.rows.novelty import Novelty
 from hetgp_jax.rows.precision import Precision
 from hetgp_jax.rows.sampling import Sample
 from hetgp_jax.rows.sources import Rows
@@ -123,6 +124,7 @@ def fit(
         hashes = np.concatenate([hashes, history.held_back_hashes()])
     familiar = familiarity.ranges(training.outputs, fitted._scaling, sample.layout)
     fitted = dataclasses.replace(fitted, _familiar=familiar, _seen=seen.Seen(hashes))
+    fitted = dataclasses.replace(fitted, _novelty=Novelty.of(training.outputs, sample.layout))
 
     if settings.preset.learned_noise_shape:
         fitted = _without_overshoot(fitted, some_rows, sample.weights[checked], devices)
@@ -160,6 +162,8 @@ def _fitted(model: Model, training: Training, sample: Sample) -> FittedGP:
         _calibration=None,
         _tracker=None,
         _familiar=None,
+        _novelty=None,
+        _reference=None,
         preset=training.settings.preset,
         output_shape=layout.output_shape,
         column_names=layout.names,

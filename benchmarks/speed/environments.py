@@ -2,15 +2,14 @@
 
 import math
 import statistics
-import subprocess
 import sys
 import time
-import venv
 from pathlib import Path
 from typing import Any
 
 import jax
 
+from benchmarks.common.timing import environments
 from benchmarks.common.timing.processes import call
 from benchmarks.runner import Run
 
@@ -34,16 +33,7 @@ def requirements(gpu: bool) -> dict[str, list[str]]:
 
 def environment(cache: Path, peer: str) -> Path:
     """The Python of a peer's environment under `cache`, which is made if it is not there."""
-    wanted = requirements(jax.default_backend() == "gpu")[peer]
-    folder = cache.resolve() / "environments" / peer
-    python, record = folder / "bin" / "python", folder / "requirements.txt"
-    if not record.exists() or record.read_text(encoding="utf-8").split() != wanted:
-        print(f"Installing {' '.join(wanted)} in {folder}", file=sys.stderr, flush=True)
-        venv.create(folder, clear=True, symlinks=True)
-        install: list[Any] = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet"]
-        subprocess.run([*install, "--no-compile", *wanted], check=True)
-        record.write_text("\n".join(wanted), encoding="utf-8")
-    return python
+    return environments.environment(cache, peer, requirements(jax.default_backend() == "gpu")[peer])
 
 
 def repeated(run: Run, key: str, worker: str, peer: str = "", **arguments: Any) -> dict[str, Any]:

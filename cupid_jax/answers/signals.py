@@ -19,7 +19,7 @@ from cupid_jax.splitting.parts import is_black_box
 from uq_jax.monitoring import readings, reference
 from uq_jax.monitoring.readings import Outcomes, Signals, logarithm, row_means
 from uq_jax.monitoring.reference import Reference, Usual
-from uq_jax.rows import batches, seen
+from uq_jax.rows import seen
 from uq_jax.rows.seen import Seen
 from uq_jax.storage import folders
 
@@ -90,9 +90,9 @@ class Sample:
 
     def __init__(self, source: Source, parts: Split, pooling: Pooling) -> None:
         self._kind, self._boxed = source.shapes.layout.kind, is_black_box(parts)
-        self._share = reference.MOST_ROWS / len(source.usable)
+        self._sample = reference.Sample()
         self._one_risk_a_row = len(source.shapes.scores) == 1
-        self._found: list[Any] = []
+        self._hashes: list[np.ndarray] = []
         named = folders.named_leaves(self._inputs(source.first.x), "x")
         self._arrays = _watched(list(named.values()), parts, pooling, source.shapes)
         self._columns = _column_names(named, self._arrays, source.columns)
@@ -100,7 +100,6 @@ class Sample:
 
     def taken_from(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """`chunks`, unchanged."""
-        rng = np.random.default_rng(0)
         for chunk in chunks:
             yield chunk  # First, so that the rows have been checked.
             (x, y, mask), measures = chunk.rows, chunk.result
@@ -111,15 +110,13 @@ class Sample:
                 answers=Signals(answers(measures, len(self._answers)), self._answers),
                 expected=row_means(measures.aleatoric, counted),
             )
-            found = read, outcomes(self._kind, measures, y, counted)
-            kept = rng.random(len(y)) < self._share
-            self._found.append((batches.take(found, kept), seen.hashes((x, y)), kept))
+            self._sample.add(read, outcomes(self._kind, measures, y, counted))
+            self._hashes.append(seen.hashes((x, y)))
 
     def watch(self, fitted: Seen, risks: np.ndarray | None) -> Watch | None:
         """From the rows that were not `fitted`. `risks` are of those that taught no risk."""
-        found, hashes, kept = batches.join(self._found)
-        read, known = batches.take(found, ~fitted.refitted(hashes)[kept])
-        if (result := reference.of(read, known, rescale=risks is None)) is None:
+        fresh = ~fitted.refitted(np.concatenate(self._hashes))
+        if (result := self._sample.reference(fresh, rescale=risks is None)) is None:
             return None
         if risks is not None and self._one_risk_a_row and len(risks) >= reference.FEWEST_ROWS:
             usual = Usual.of(Signals.of({"risk": log_odds(risks)}))

@@ -21,6 +21,7 @@ def parser() -> argparse.ArgumentParser:
     _add_predict(subparsers)
     _add_calibrate(subparsers)
     _add_update(subparsers)
+    _add_monitor(subparsers)
     return parser
 
 
@@ -76,6 +77,22 @@ def _add_update(subparsers: Any) -> None:
     add("--out", type=Path, metavar="FOLDER", help="save here (default: over MODEL)")
     add("--late", action="store_true", help="also learn rows that are no later than those learned")
     _add_spelling(update, "as in fit")
+
+
+def _add_monitor(subparsers: Any) -> None:
+    summary = "watch a calibrated model's new rows for a change"
+    statuses = "The exit status is 0 while all is well, 3 after an alarm, and 2 for bad input."
+    monitor = subparsers.add_parser("monitor", help=summary, description=summary, epilog=statuses)
+    add = monitor.add_argument
+    _add_model(monitor, "prediction", "target")
+    add("table", type=Path, metavar="TABLE", help=f"the next rows, with any targets: {_FILES}")
+    add("--state", required=True, type=Path, metavar="FILE", help="kept from run to run")
+    chance = "the chance of one, ever, if nothing changes (default: 0.05)"
+    add("--false-alarm", type=float, metavar="CHANCE", help=chance)
+    add("--late", action="store_true", help="the rows were passed before; only the targets are new")
+    add("--json", action="store_true", help="print the report as JSON")
+    add("--plot", type=_picture, metavar="FILE", help="draw the stream as .png, .pdf or .svg")
+    _add_spelling(monitor, "as in fit")
 
 
 def _add_model(parser: argparse.ArgumentParser, *roles: str) -> None:

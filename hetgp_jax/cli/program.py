@@ -19,13 +19,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         return run(options.out)
 
     # Imported here, so that --help and a mistyped option do not wait for pandas.
-    from hetgp_jax.cli import calibrating, fitting, predicting, updating
+    from hetgp_jax.cli import calibrating, fitting, monitoring, predicting, updating
 
     commands = {
         "fit": fitting.run,
         "predict": predicting.run,
         "calibrate": calibrating.run,
         "update": updating.run,
+        "monitor": monitoring.run,
     }
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # A column's name may not fit the locale.

@@ -9,6 +9,7 @@ from hetgp_jax.kernels import ColumnKernel, SquaredExponential
 from hetgp_jax.likelihoods import Gaussian, LocalMixture, Mixture
 from hetgp_jax.pure.model import Params
 from hetgp_jax.pure.presets import Preset
+from hetgp_jax.rows.novelty import Novelty
 from hetgp_jax.rows.scaling import Affine, Scaling
 from hetgp_jax.storage import notes, tables, trackers, upgrades
 from hetgp_jax.storage.notes import Notes
@@ -17,6 +18,8 @@ from hetgp_jax.supports.support import Support
 from hetgp_jax.tracking.tracker import Tracker
 from uq_jax.conformal import Scores
 from uq_jax.frames.encoding import Encoding
+from uq_jax.monitoring import reference
+from uq_jax.monitoring.reference import Reference
 from uq_jax.storage.formats import Contents, Format, by_name, from_names
 
 # `Preset`'s fields are public, and so are stored under their own names.
@@ -41,6 +44,13 @@ _FADING = Fading(
     agreeing="fading/agreeing",
     variance="fading/variance",
     loudest="fading/loudest",
+)
+_NOVELTY = Novelty(
+    centre="novelty/centre",
+    axes="novelty/axes",
+    variances="novelty/variances",
+    rest="novelty/rest",
+    size="novelty/size",
 )
 _LINK = Link(
     knots="link/knots",
@@ -70,6 +80,8 @@ class Record(NamedTuple):
     scores: Scores | None
     tracker: Tracker | None
     familiar: Any
+    novelty: Novelty | None
+    reference: Reference | None
     preset: Preset
     output_shape: tuple[int, ...]
     column_names: tuple[str, ...]
@@ -82,6 +94,7 @@ class Record(NamedTuple):
 def contents(record: Record) -> Contents:
     """`record` as it is saved."""
     strata = None if record.scores is None else record.scores.names
+    signals = reference.settings(record.reference)
     arrays = {
         **by_name(_params(record.preset), record.params),
         **by_name(_FADING, record.fading),
@@ -91,6 +104,8 @@ def contents(record: Record) -> Contents:
         **by_name(_scores(strata), record.scores),
         **by_name(record.tracker and trackers.NAMES, record.tracker),
         "familiar": record.familiar,
+        **by_name(record.novelty and _NOVELTY, record.novelty),
+        **by_name(reference.stored_names(signals), record.reference),
     }
     settings = {
         "preset": {name: getattr(record.preset, name) for name in _PRESET},
@@ -99,6 +114,7 @@ def contents(record: Record) -> Contents:
         "output_names": record.output_names,
         "supports": [{"low": s.low, "high": s.high, "whole": s.whole} for s in record.supports],
         "strata": strata,
+        "signals": signals,
         "table": record.encoding and tables.stored(record.encoding),
         "command": notes.stored(record.notes),
     }
@@ -120,6 +136,8 @@ def record(contents: Contents) -> Record:
         if trackers.NAMES.rows_a_step in arrays
         else None,
         familiar=arrays["familiar"],
+        novelty=from_names(_NOVELTY, arrays) if _NOVELTY.centre in arrays else None,
+        reference=from_names(reference.stored_names(settings.get("signals")), arrays),
         preset=preset,
         output_shape=tuple(settings["output_shape"]),
         column_names=tuple(settings["column_names"]),

@@ -81,7 +81,7 @@ def test_an_environment_is_made_once_and_again_after_a_failed_install(tmp_path, 
         if len(installs) == 1:
             raise subprocess.CalledProcessError(1, command)
 
-    monkeypatch.setattr(environments.subprocess, "run", install)
+    monkeypatch.setattr("subprocess.run", install)
     with pytest.raises(subprocess.CalledProcessError):
         environments.environment(tmp_path, "gpjax")
     python = environments.environment(tmp_path, "gpjax")

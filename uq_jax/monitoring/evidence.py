@@ -68,7 +68,7 @@ class Evidence(NamedTuple):
     def after(
         self, bins: np.ndarray, places: np.ndarray, bets: Bets, limit: float
     ) -> tuple[Self, np.ndarray]:
-        """The evidence after (N, S) `bins`, and (N,) the richest signal's wealth after each row.
+        """The evidence after (N, S) `bins`, and (N, S) each signal's wealth after each row.
 
         `places` are the (N,) numbers by which the rows are dated.
         """
@@ -98,7 +98,7 @@ class Evidence(NamedTuple):
                 dated[rich] *= kept
         np.add.at(counts, (np.arange(len(counts)), bins), 1)
         result = type(self)(self.rows + len(bins), counts, wealth, dated, crossing)
-        return result, np.minimum(sums.max(axis=1, initial=0), _MOST * limit)
+        return result, np.minimum(sums, _MOST * limit)
 
 
 def _staked(rows: np.ndarray) -> np.ndarray:

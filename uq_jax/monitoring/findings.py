@@ -13,7 +13,7 @@ import numpy as np
 from uq_jax.monitoring import drawing
 from uq_jax.monitoring.history import Trace
 from uq_jax.monitoring.panels import COLUMNS, KINDS, Kind
-from uq_jax.monitoring.readings import LEVEL
+from uq_jax.monitoring.readings import LEVEL, PART
 from uq_jax.monitoring.state import State, Terms
 from uq_jax.table import Table
 
@@ -157,7 +157,7 @@ def of(terms: Terms, state: State) -> Findings:
     recent_labels, (observed, coverage) = state.observed.means(since)
     changes = [each for kind in KINDS for each in _changes(terms, state, kind)] if alarm else []
     changes.sort(key=lambda each: (each.found is None, each.found, -each.evidence))
-    proved = [each for each in changes if each.found is not None]
+    proved = [c for c in changes if c.found is not None and c.kind == _NOUNS[COLUMNS.name]]
     regression = "squared error" in terms.reference.losses.names
     return Findings(
         rows=state.rows,
@@ -166,8 +166,8 @@ def of(terms: Terms, state: State) -> Findings:
         false_alarm=terms.false_alarm,
         raised=alarm.row if alarm else None,
         began=alarm.began if alarm else None,
-        moved=tuple(each.signal for each in proved if each.kind == _NOUNS[COLUMNS.name]),
-        changes=tuple(changes),
+        moved=tuple(dict.fromkeys(each.signal.partition(PART)[0] for each in proved)),
+        changes=tuple(each._replace(signal=each.signal.replace(PART, ": ")) for each in changes),
         measure="mean squared error" if regression else "error rate",
         error=float(error),
         usual_error=float(terms.reference.error),

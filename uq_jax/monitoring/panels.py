@@ -63,7 +63,7 @@ class Panel(NamedTuple):
     ) -> tuple[Self, np.ndarray]:
         """`Evidence.after` for (N, S) `values`, with noise that only the `seed` and row decide."""
         if not values.size:
-            return self, np.zeros(len(values))
+            return self, np.zeros(values.shape)
         rows, count = values.shape
         bits = np.random.PCG64([seed, KINDS.index(kind)]).advance(2 * count * int(self.rows))
         noise, picks = np.random.Generator(bits).random((rows, 2, count)).swapaxes(0, 1)
@@ -71,8 +71,9 @@ class Panel(NamedTuple):
         filling = min(max(kind.pool - int(self.rows), 0), len(bins))
         if kind.pool:
             waiting, bins = _through_pool(waiting, bins, picks, filling)
-        evidence, richest = self.evidence.after(bins[filling:], places[filling:], kind.bets, limit)
-        return type(self)(self.rows + len(values), waiting, evidence), np.pad(richest, (filling, 0))
+        evidence, wealth = self.evidence.after(bins[filling:], places[filling:], kind.bets, limit)
+        wealth = np.concatenate([np.zeros((filling, count)), wealth])
+        return type(self)(self.rows + rows, waiting, evidence), wealth
 
 
 def _through_pool(

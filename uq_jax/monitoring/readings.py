@@ -9,6 +9,7 @@ import numpy as np
 
 LEVEL = 0.9  # Of the intervals whose coverage is shown. All levels are tested at once.
 _TINY = 1e-300
+PART = "\x1f"  # In a signal's name, it stands between a column and a part of it.
 
 
 @jax.tree_util.register_dataclass
@@ -72,6 +73,11 @@ def of_values(residuals: np.ndarray, misses: np.ndarray, counted: np.ndarray) ->
         "targets below the prediction": -above,
     }
     return Outcomes(Signals.of(losses), errors)
+
+
+def part_of(column: str, part: str) -> str:
+    """The name of one of several signals of a column, such as the share of one level."""
+    return f"{column}{PART}{part}"
 
 
 def row_means(values: np.ndarray, counted: np.ndarray) -> np.ndarray:

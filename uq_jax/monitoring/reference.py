@@ -16,10 +16,10 @@ import numpy as np
 
 from uq_jax.monitoring import bets
 from uq_jax.monitoring.readings import Outcomes, Readings, Signals
-from uq_jax.rows import digests
+from uq_jax.rows import batches, digests
 
 FEWEST_ROWS = 20  # With fewer, hardly any change could gather enough evidence.
-MOST_ROWS = 20_000  # A sample of so many has 150 rows in its narrowest bin, which is plenty.
+_MOST_ROWS = 20_000  # Half as many still put 78 rows in the narrowest bin, which is plenty.
 _OUTER_ROWS = 5  # The fewest in an outermost bin, so that no edge gives an extreme value away.
 # The width of the noise: in a score's own units, or as a share of a column's spread. It is also at
 # least a hundred times single precision's rounding of a column's values.
@@ -98,25 +98,53 @@ class Reference(NamedTuple):
         return digests.of(edges)
 
 
-def of(readings: Readings, outcomes: Outcomes, *, rescale: bool) -> Reference | None:
-    """From calibration rows, or None if they are too few.
+class Sample:
+    """Gathers the signals of calibration rows as they pass, or of a uniform sample of many.
 
-    No signal may have been fitted to these rows. With `rescale`, the errors that are expected of
-    them are brought to the size of those that were made.
+    No signal may have been fitted to those rows.
     """
-    if len(outcomes.errors) < FEWEST_ROWS:
-        return None
-    error, factor = np.mean(outcomes.errors), 1.0
-    if rescale and (expected := np.mean(readings.expected)) > 0:
-        factor = error / expected
-    return Reference(
-        scores=Usual.of(readings.scores),
-        columns=Usual.of(readings.columns, in_units=True),
-        answers=Usual.of(readings.answers, in_units=True),
-        losses=Usual.of(outcomes.losses),
-        error=np.asarray(error, float),
-        factor=np.asarray(factor, float),
-    )
+
+    def __init__(self) -> None:
+        self._rng, self._rows, self._share = np.random.default_rng(0), 0, 1.0
+        self._kept: list[_Drawn] = []
+
+    def add(self, readings: Readings, outcomes: Outcomes) -> None:
+        """The next rows."""
+        count = len(outcomes.errors)
+        drawn = _Drawn(self._rows + np.arange(count), self._rng.random(count), readings, outcomes)
+        self._kept.append(batches.take(drawn, drawn.draws < self._share))
+        self._rows += count
+        while self._rows * self._share > _MOST_ROWS:
+            self._share /= 2
+            self._kept = [batches.take(each, each.draws < self._share) for each in self._kept]
+
+    def reference(self, fresh: np.ndarray, *, rescale: bool) -> Reference | None:
+        """From the rows that are `fresh`, or None if they are too few.
+
+        With `rescale`, the expected errors are brought to the size of those that were made.
+        """
+        kept = batches.join(self._kept)
+        _, _, readings, outcomes = batches.take(kept, fresh[kept.places])
+        if len(outcomes.errors) < FEWEST_ROWS:
+            return None
+        error, factor = np.mean(outcomes.errors), 1.0
+        if rescale and (expected := np.mean(readings.expected)) > 0:
+            factor = error / expected
+        return Reference(
+            scores=Usual.of(readings.scores),
+            columns=Usual.of(readings.columns, in_units=True),
+            answers=Usual.of(readings.answers, in_units=True),
+            losses=Usual.of(outcomes.losses),
+            error=np.asarray(error, float),
+            factor=np.asarray(factor, float),
+        )
+
+
+class _Drawn(NamedTuple):
+    places: np.ndarray
+    draws: np.ndarray
+    readings: Readings
+    outcomes: Outcomes
 
 
 def settings(reference: Reference | None) -> dict[str, Any] | None:

@@ -98,7 +98,8 @@ class State(NamedTuple):
             )
         worth, seed = kind.worth(len(usual.names)), terms.reference.fingerprint
         limit = 1 / (terms.false_alarm * worth)
-        panel, richest = self.panel(kind).after(kind, usual, signals.values, places, limit, seed)
-        trace = self.trace.with_evidence(KINDS.index(kind), places, worth * richest)
+        panel, wealth = self.panel(kind).after(kind, usual, signals.values, places, limit, seed)
+        strongest = worth * wealth.max(axis=1, initial=0)
+        trace = self.trace.with_evidence(KINDS.index(kind), places, strongest)
         changes: dict[str, Any] = {"trace": trace, kind.name: panel}
         return self._replace(**changes)

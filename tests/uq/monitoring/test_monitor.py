@@ -25,8 +25,14 @@ def rows(count, seed, move=0.0, risk=0.1):
     return read, readings.of_classes(rng.random(count) < risk, np.ones(count, bool))
 
 
+def reference_of(calibration):
+    sample = reference.Sample()
+    sample.add(*calibration)
+    return sample.reference(np.ones(len(calibration[1].errors), bool), rescale=False)
+
+
 def started(false_alarm=None, resume=None, seed=0):
-    usual = reference.of(*rows(300, seed), rescale=False)
+    usual = reference_of(rows(300, seed))
     return Monitor._started(None, usual, false_alarm, resume)
 
 
@@ -138,6 +144,15 @@ def test_a_monitor_that_lost_its_precision_on_a_device_is_refused(stream):
         fed(jax.device_put(started()), stream)
 
 
+def test_of_many_calibration_rows_a_uniform_sample_is_kept():
+    sample = reference.Sample()
+    for seed in range(10):
+        sample.add(*rows(9000, seed, risk=0.1 if seed < 5 else 0.3))
+    usual = sample.reference(np.arange(90_000) >= 18_000, rescale=False)
+    assert usual.scores.counts.sum() == pytest.approx(72_000 / 8, rel=0.05)
+    assert usual.error == pytest.approx((3 * 0.1 + 5 * 0.3) / 8, abs=0.015)
+
+
 def test_no_edge_is_a_cell_and_none_is_near_an_extreme_one():
     values = np.random.default_rng(0).lognormal(size=(40, 200))
     edges = reference.Usual.of(Signals(values, ("",) * 200), in_units=True).edges
@@ -152,7 +167,7 @@ def test_the_state_does_not_outline_the_latest_row():
         (read._replace(columns=Signals(rng.normal(size=(300, 500)), names)), known)
         for read, known in (rows(300, 0), rows(300, 1))
     )
-    usual = reference.of(*calibration, rescale=False)
+    usual = reference_of(calibration)
     panel = fed(Monitor._started(None, usual, None, None), stream)._state.columns
     latest = usual.columns.bins(stream[0].columns.values[-1:], np.full((1, 500), 0.5))[0]
     on_one_bin = panel.evidence.wealth[:, -12:]
