@@ -110,7 +110,7 @@ class Fitted:
         return uncertainty.of(self._kind, measures, self._calibration, mask)
 
     def calibrate(self, x: Any, y: Any = None, *, mask: Any = None, strata: Any = None) -> "Fitted":
-        """A copy that also gives `risk`, `label_set`, `interval` and `novelty_p_value`.
+        """A copy that also gives `risk`, `label_set`, `interval`, `variance` and p-values.
 
         Args:
             x, y, mask: As for `fit`, but rows that neither the model nor the plug-in has seen. Any

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 __all__ = ["aleatoric_loss", "brier_error", "epistemic_loss", "softmax_distance", "total_loss"]
 
 # A squared error this many times its variance is an outlier: five deviations.
-_OUTLIER = 25.0
+OUTLIER = 25.0
 
 
 def aleatoric_loss(squared_error: jax.Array, log_variance: jax.Array) -> jax.Array:
@@ -29,10 +29,12 @@ def total_loss(epistemic: jax.Array, aleatoric: jax.Array, lambda_2: ArrayLike) 
     return epistemic + lambda_2 * aleatoric
 
 
-def robust_aleatoric_loss(squared_error: jax.Array, log_variance: jax.Array) -> jax.Array:
-    """Eq. 10, growing only logarithmically past five deviations, so no one row sets the scale."""
-    ratio = jnp.maximum(squared_error * jnp.exp(-log_variance) / _OUTLIER, 1.0)
-    tamed = _OUTLIER * (1 + jnp.log(ratio)) * jnp.exp(log_variance)
+def robust_aleatoric_loss(
+    squared_error: jax.Array, log_variance: jax.Array, outlier: float = OUTLIER
+) -> jax.Array:
+    """Eq. 10, growing only logarithmically past `outlier` variances, so no row sets the scale."""
+    ratio = jnp.maximum(squared_error * jnp.exp(-log_variance) / outlier, 1.0)
+    tamed = outlier * (1 + jnp.log(ratio)) * jnp.exp(log_variance)
     return aleatoric_loss(jnp.where(ratio > 1, tamed, squared_error), log_variance)
 
 

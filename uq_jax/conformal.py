@@ -68,18 +68,33 @@ class Scores:
         if strata is None:
             found = quantile(self.values, level, self.block)
             return found if self.shares is None else self._row_by_row(found, level, [None])[0]
+        groups, numbers = self._groups(strata)
+        found = quantile_by_group(self.values, groups, level, numbers)
+        if self.shares is None:
+            return found
+        distinct, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
+        return self._row_by_row(found[first], level, distinct)[inverse]
+
+    def nearest(self, level: float, strata: Any = None) -> tuple[Any, Any]:
+        """`quantile`, and where the rows are too few for it: there, their largest score or 0.
+
+        It gives no warning, and passes over `shares`.
+        """
+        if strata is None:
+            found, too_few, _ = _of_all(self.values, level, self.block)
+            return found[0], too_few[0]
+        groups, numbers = self._groups(strata)
+        return _of_groups(self.values, groups, level, numbers)[:2]
+
+    def _groups(self, strata: Any) -> tuple["Groups", np.ndarray]:
+        """The scores by stratum, and the number of each of `strata`."""
         if not self.names:
             raise ValueError("strata was given here, but not to `calibrate`. Pass it to both.")
         asked = labels("strata", strata, np.size(strata)).tolist()
         # A stratum that `calibrate` saw rarely or never is one more group, with no rows.
         codes = {name: code for code, name in enumerate(dict.fromkeys([*self.names, *asked]))}
         groups = Groups(self.codes, list(codes), "stratum", self.block)
-        numbers = np.array([codes[name] for name in asked])
-        found = quantile_by_group(self.values, groups, level, numbers)
-        if self.shares is None:
-            return found
-        distinct, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
-        return self._row_by_row(found[first], level, distinct)[inverse]
+        return groups, np.array([codes[name] for name in asked])
 
     def _row_by_row(self, least: Any, level: float, codes: Any) -> Any:
         """For each stratum in `codes`, or None for all, `least` raised to the limit by `shares`.
@@ -122,11 +137,10 @@ def quantile(values: Any, level: float, block: Any = None) -> Any:
     if rank(len(values), level) > len(values):  # Known even where the values are traced.
         _warn_of_too_few(level, "", len(values), block if xp is np else None)
         return xp.full(values.shape[1:], np.inf)
-    counts = xp.sum(~xp.isnan(values), axis=0, keepdims=True)
-    found, too_few = _at_rank(xp.sort(values, axis=0), 0, counts, block, level)
+    found, too_few, counts = _of_all(values, level, block)
     if xp is np and too_few.any():
         _warn_of_too_few(level, "", counts.min(), block)
-    return found[0]
+    return xp.where(too_few, np.inf, found)[0]
 
 
 class Groups(NamedTuple):
@@ -147,6 +161,28 @@ class Groups(NamedTuple):
 def quantile_by_group(values: Any, groups: Groups, level: float, asked: np.ndarray) -> Any:
     """`quantile` within each of the groups with the numbers `asked`: (len(asked), ...)."""
     level, xp = checks.level(level), values.__array_namespace__()
+    found, too_few, counts, blocks = _of_groups(values, groups, level, asked)
+    if xp is np and too_few.any():
+        first = checks.first_row(too_few)
+        short = len(np.unique(asked[too_few.reshape(len(asked), -1).any(axis=1)]))
+        where = f" in {groups.noun} {groups.names[asked[first]]!r}"
+        where += f" (one of {short:,} with too few)" if short > 1 else ""
+        _warn_of_too_few(level, where, counts[first].min(), blocks[first])
+    return xp.where(too_few, np.inf, found)
+
+
+def _of_all(values: Any, level: float, block: Any) -> tuple[Any, Any, Any]:
+    """`_at_rank` of all `values`, and how many are not masked. Each has a first axis of 1."""
+    level, xp = checks.level(level), values.__array_namespace__()
+    counts = xp.sum(~xp.isnan(values), axis=0, keepdims=True)
+    return *_at_rank(xp.sort(values, axis=0), 0, counts, block, level), counts
+
+
+def _of_groups(
+    values: Any, groups: Groups, level: float, asked: np.ndarray
+) -> tuple[Any, Any, Any, Any]:
+    """`_at_rank` in each of the groups that are `asked` for, with its counts and its block."""
+    level, xp = checks.level(level), values.__array_namespace__()
     column = (-1,) + (1,) * (values.ndim - 1)
     keys = xp.broadcast_to(groups.codes.reshape(column), values.shape)
     ordered = xp.take_along_axis(values, xp.lexsort((values, keys), axis=0), axis=0)
@@ -157,26 +193,21 @@ def quantile_by_group(values: Any, groups: Groups, level: float, asked: np.ndarr
     blocks = 1 if groups.blocks is None else groups.blocks
     blocks = xp.broadcast_to(blocks, len(groups.names))[asked]
     found, too_few = _at_rank(ordered, start.reshape(column), counts, blocks.reshape(column), level)
-    if xp is np and too_few.any():
-        first = checks.first_row(too_few)
-        short = len(np.unique(asked[too_few.reshape(len(asked), -1).any(axis=1)]))
-        where = f" in {groups.noun} {groups.names[asked[first]]!r}"
-        where += f" (one of {short:,} with too few)" if short > 1 else ""
-        _warn_of_too_few(level, where, counts[first].min(), blocks[first])
-    return found
+    return found, too_few, counts, blocks
 
 
 def _at_rank(ordered: Any, start: Any, counts: Any, block: Any, level: float) -> tuple[Any, Any]:
     """The quantile of the `counts` rising scores from `start` on, and where they are too few.
 
+    Where they are, it is the largest of them, or 0 if there is none.
     A new row may bring a whole `block` of misses, so the rank is ceil((n + block) level). That is
     conformal risk control (Angelopoulos et al. 2022) of a row's misses less those allowed it.
     """
     xp, block = ordered.__array_namespace__(), 1 if block is None else block
     # Looked up, since a traced rank would be worked out in single precision.
     place = xp.asarray(rank(np.arange(2 * len(ordered) + 1), level))[counts + block - 1]
-    found = xp.take_along_axis(ordered, xp.minimum(start + place, len(ordered)) - 1, axis=0)
-    return xp.where(place > counts, np.inf, found), place > counts
+    found = xp.take_along_axis(ordered, (start + xp.minimum(place, counts) - 1).clip(0), axis=0)
+    return xp.where(counts > 0, found, 0), place > counts
 
 
 def _warn_of_too_few(level: float, where: str, scores: int, block: Any) -> None:

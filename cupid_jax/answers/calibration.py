@@ -12,6 +12,8 @@ from cupid_jax.answers import deferring, risk, signals
 from cupid_jax.answers.deciding import choices
 from cupid_jax.answers.deciding.choices import Choices, Decisions
 from cupid_jax.answers.deciding.rule import Rule
+from cupid_jax.answers.intervals import widths
+from cupid_jax.answers.intervals.widths import Widths
 from cupid_jax.answers.risk import Risk
 from cupid_jax.outputs.protocol import Classifier, Shape
 from cupid_jax.rows.activations import Chunk
@@ -59,6 +61,7 @@ class Calibration(NamedTuple):
         mistakes: None for an output without classes.
         watch: For `monitor`. None if the rows were too few, or were saved in version 1.
         rule: The one that `with_rule` was given, which rests on these rows.
+        widths: For a regression's intervals. None if they follow `aleatoric` alone.
     """
 
     novelties: Any
@@ -66,15 +69,21 @@ class Calibration(NamedTuple):
     mistakes: Mistakes | None
     watch: signals.Watch | None = None
     rule: Rule | None = None
+    widths: Widths | None = None
 
 
 class _Scored(NamedTuple):
-    """Conformal scores: the `row` of each, and for classes its `share` of that and its `label`."""
+    """Conformal scores: the `row` of each, and for classes its `share` of that and its `label`.
+
+    A regression may also have its absolute `errors`, and the `evidence` of their size.
+    """
 
     row: np.ndarray
     score: np.ndarray
     share: Any = None
     label: Any = None
+    errors: Any = None
+    evidence: Any = None
 
 
 class _Judged(NamedTuple):
@@ -107,7 +116,7 @@ def calibrate(
     scores = Scores.of(scored.score, None if strata is None else strata[scored.row], scored.row)
     if judged is None:
         warn_if_underestimated(scored.score, int(fresh.sum()), "calibration")
-        return Calibration(np.sort(novelty[fresh]), scores, None)
+        return Calibration(np.sort(novelty[fresh]), scores, None, widths=_widths(scored, strata))
     judged = batches.take(judged, fresh[judged.row])
     mistakes = _mistakes(judged, scored, novelty, _classes(source.shapes), rng)
     scores = dataclasses.replace(scores, shares=scored.share)
@@ -121,8 +130,9 @@ def warn_if_underestimated(scores: np.ndarray, rows: int, noun: str) -> None:
         warn(
             f"The model's errors on the {noun} rows are {ratio:.1f} times as large as `aleatoric` "
             "says: unless those come from another source, the residuals that `fit` saw were too "
-            "small. The model may have memorised them. Calibrated intervals still cover, but for "
-            "a true `aleatoric`, fit on rows that the model was not trained on."
+            "small. The model may have memorised them. After `calibrate`, `interval` and "
+            "`variance` allow for that. For a true `aleatoric`, fit on rows that the model was not "
+            "trained on."
         )
 
 
@@ -165,7 +175,18 @@ def _of_values(source: Source, chunk: Chunk, rng: np.random.Generator) -> tuple[
     most = min(_MAX_POSITIONS * outputs, max(_MAX_SCORES, _FEWEST_KEPT * outputs))
     keep = ~np.isnan(score).reshape(-1, outputs).all(axis=1)
     keep &= rng.random(len(score)) < most / source.positions
-    return _Scored(row.reshape(-1, outputs)[keep, 0], score[keep]), None
+    scored = _Scored(row.reshape(-1, outputs)[:, 0], score)
+    if measures.cues is not None:
+        errors = np.where(np.isnan(score), np.nan, layout.kind.errors(measures.output, y))
+        scored = scored._replace(errors=errors, evidence=widths.evidence(measures, measures.cues))
+    return batches.take(scored, keep), None
+
+
+def _widths(scored: _Scored, strata: np.ndarray | None) -> Widths | None:
+    if scored.evidence is None:
+        return None
+    scored = batches.take(scored, np.argsort(scored.row))  # No score may decide which rows teach.
+    return widths.learn(scored.evidence, scored.errors, batches.take(strata, scored.row))
 
 
 def _classes(shapes: Shapes) -> Shape:

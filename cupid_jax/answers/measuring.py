@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from cupid_jax import masks
 from cupid_jax.answers import clues
+from cupid_jax.answers.intervals import cues
 from cupid_jax.novelty import bank
 from cupid_jax.novelty.bank import Bank
 from cupid_jax.outputs.layout import tokens_at_once
@@ -26,6 +27,7 @@ class Measures(NamedTuple):
         output: The model's, as its kind reads it. For a large vocabulary it is the pieces of a
             `Deferred` instead, and `prediction` is None.
         clues: For `risk`; None without classes.
+        cues: For the width of an interval; None if that follows `aleatoric` alone.
     """
 
     output: Any
@@ -34,6 +36,7 @@ class Measures(NamedTuple):
     epistemic: Any
     novelty: Any
     clues: Any
+    cues: Any = None
 
 
 @jax.jit
@@ -49,7 +52,7 @@ def measure(params: Params, known: Bank, parts: Split, encoded: Encoded, mask: A
     predicted = verdict.label if verdict is not None and verdict.label.ndim == 1 else None
     novelty, doubt = bank.score(known, encoded.views, predicted)
     if verdict is None:
-        return Measures(output, *scores, novelty, None)
+        return Measures(output, *scores, novelty, None, cues.of(params, encoded, mask))
     activation = jax.eval_shape(layout.channels_last, features.activation).shape
     tokens = masks.of_targets(masks.of_tokens(mask, activation), verdict.label.shape)
     found = clues.of(verdict, doubt, layout.position_axes(len(activation)), tokens)

@@ -24,7 +24,8 @@ def _of_intervals(
     result: Uncertainty, y: np.ndarray, keep: slice | np.ndarray, level: float
 ) -> report.Report:
     prediction = result.prediction[keep]
-    ours = report.gaussian(y, prediction, result.aleatoric[keep], level=level)
+    variance = result.aleatoric if result._calibration is None else result.variance
+    ours = report.gaussian(y, prediction, variance[keep], level=level)
     if result._calibration is not None:
         low, high = result.interval(level)
         ours = dataclasses.replace(ours, interval=(low[keep], high[keep]))

@@ -14,6 +14,7 @@ from cupid_jax.answers import deferring, risk
 from cupid_jax.answers.calibration import Calibration
 from cupid_jax.answers.deciding import choices, rule, search
 from cupid_jax.answers.deciding.rule import Rule
+from cupid_jax.answers.intervals import scale, widths
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.outputs.protocol import Classifier, Output, Shape
 from uq_jax import checks, conformal, results, thresholds
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 # rounds its scores otherwise. So each limit is moved out by what single precision can change: this
 # share of a score, this much novelty, and this share of a prediction up to that of the interval.
 _ROUNDING, _NOVELTY_ROUNDING = 2e-5, 1e-3
+_SCALE_ROUNDING = 1e-3  # Likewise of a learned scale, which reads the novelty.
 _LAST_DIGITS, _MOST_WIDENING = 5e-7, 0.01
 
 
@@ -53,6 +55,7 @@ class Uncertainty:
     novelty: Any
     _logits: Any
     _clues: Any
+    _cues: Any
     _counted: Any
     _calibration: Carried[Calibration] | None
     _kind: Output = dataclasses.field(metadata={"static": True})
@@ -82,6 +85,20 @@ class Uncertainty:
         counted = masks.spread(counted, each.shape)
         return (each * counted).sum(axis=axes) / counted.sum(axis=axes, dtype=each.dtype).clip(1)
 
+    @property
+    def variance(self) -> Any:
+        """The squared error to expect of a regression, as held-out rows teach. Needs `calibrate`.
+
+        Unlike `aleatoric`, it is right for a model that has memorised its training rows, and it
+        grows where a row is novel.
+        """
+        calibration = self._calibrated("variance")
+        if (taught := calibration.widths) is None:
+            scores, squared = calibration.scores, self.aleatoric
+        else:
+            scores, squared = taught.scores, self._expected_error(taught) ** 2
+        return squared * widths.mean_square(scores)[None]
+
     def label_set(self, level: float = 0.9, *, by_class: bool = False, strata: Any = None) -> Any:
         """True for the classes of a set that holds the true one with probability `level` or more.
 
@@ -106,11 +123,10 @@ class Uncertainty:
     def interval(self, level: float = 0.95, *, strata: Any = None) -> tuple[Any, Any]:
         """`(low, high)` about `prediction`, holding the target with probability `level` or more.
 
-        Its width follows the aleatoric deviation. `strata` are (N,) groups like those given to
+        Its width follows the root of `variance`. `strata` are (N,) groups like those given to
         `calibrate`, to keep the promise in each. Needs `calibrate`.
         """
-        calibration = self._calibrated("interval")
-        reach = self._limit(calibration, level, strata, self.prediction.ndim) * self.aleatoric**0.5
+        reach = self._reach(self._calibrated("interval"), level, strata)
         last_digits = _LAST_DIGITS * abs(self.prediction)
         xp = reach.__array_namespace__()
         reach += _ROUNDING * reach + xp.minimum(last_digits, _MOST_WIDENING * reach)
@@ -126,6 +142,7 @@ class Uncertainty:
             columns["prediction"] = self.prediction
             if calibrated:
                 columns["low"], columns["high"] = self.interval(level, strata=strata)
+                columns["variance"] = self.variance
         else:
             columns["prediction"] = self._clues.label
             columns["probability"] = np.exp(-np.logaddexp(0, self._clues.odds))
@@ -158,10 +175,35 @@ class Uncertainty:
         labels = choices.label_numbers(self._kind.task, self.aleatoric.shape, classes)
         return choices.of(self._logits, labels)
 
-    def _limit(self, calibration: Calibration, level: float, strata: Any, rank: int) -> Any:
+    def _reach(self, calibration: Calibration, level: float, strata: Any) -> Any:
+        """Half the width of an interval. `widths` says why there are two ways to it."""
+
+        def by_aleatoric() -> Any:
+            limit = self._limit(calibration, level, strata, self.prediction.ndim)
+            return limit * self.aleatoric**0.5
+
+        if (taught := calibration.widths) is None:
+            return by_aleatoric()
+        self._check_strata(strata)
+        found = taught.scores.nearest(level, strata)
+        limit, too_few = (each[None] if strata is None else each for each in found)
+        reach = (1 + _SCALE_ROUNDING) * limit * self._expected_error(taught)
+        if isinstance(too_few, np.ndarray) and not too_few.any():
+            return reach
+        xp = reach.__array_namespace__()  # The larger of the two, so that no lower level is wider.
+        return xp.where(too_few, xp.maximum(reach, by_aleatoric()), reach)
+
+    def _expected_error(self, taught: widths.Widths) -> Any:
+        evidence = widths.evidence(self, self._cues)
+        return scale.expected_error(taught.scale, evidence).reshape(self._shape)
+
+    def _check_strata(self, strata: Any) -> None:
         if strata is not None:
             alignment.check_against(self, strata=strata)
             checks.same_rows(strata=strata, prediction=self.prediction)
+
+    def _limit(self, calibration: Calibration, level: float, strata: Any, rank: int) -> Any:
+        self._check_strata(strata)
         limit = calibration.scores.quantile(level, strata)
         limit = limit[None] if strata is None else limit
         return limit.reshape(limit.shape + (1,) * (rank - limit.ndim))
@@ -201,6 +243,7 @@ def of(kind: Output, measures: Measures, calibration: Calibration | None, mask: 
         "novelty": measures.novelty,
         "_logits": None if measures.clues is None else measures.output,
         "_clues": measures.clues,
+        "_cues": None if calibration is None or calibration.widths is None else measures.cues,
         "_counted": None if counted is None or counted.ndim == 1 else counted.astype(bool),
         "_calibration": None if calibration is None else carried(calibration),
         "_kind": kind,

@@ -52,7 +52,7 @@ class Output(Protocol):
 
     @property
     def offers(self) -> tuple[str, ...]:
-        """Which of `risk`, `label_set`, `threshold`, `deferral` and `interval` it can give."""
+        """Which answers it can give, such as `risk`, `label_set` or `interval`."""
 
     # Reading the output.
 

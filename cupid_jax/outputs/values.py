@@ -14,8 +14,9 @@ from uq_jax import checks
 _WILD = 200  # A squared error counts for at most this many typical ones in the unit of error.
 _ROUNDING = 1e-14  # The least squared error, in the output's own variance: that of float32.
 _LARGEST_ERROR = 1e12  # In units of error. Its square, times a precision, still fits a float32.
-# With this many targets the least variance is half of the typical one. It then falls as a power.
-_FLOOR_TARGETS, _FLOOR_POWER = 40, 1.5
+# With this many targets the least variance is half of the typical one. It then falls as a power, so
+# that 300 rows can show a tenth of the usual noise, and at last as so many over the targets.
+_FLOOR_TARGETS, _FLOOR_POWER, _LAST_FLOOR = 45, 3, 2
 _SIZES = 1e-12, 1e15  # Of targets. Their squares leave a float32 room for the variance to move.
 # Rounding may be this share of the model's errors. Where the model is exact, it may be more, while
 # it stays under this share of the targets' range.
@@ -26,8 +27,10 @@ _OF_ERROR, _OF_RANGE = 0.1, 1e-4
 class Values:
     """A target for each entry of the output. `Output` says what each method is for."""
 
+    outlier: float = losses.OUTLIER
+
     task = "regression"
-    offers = ("interval",)
+    offers = ("interval", "variance")
 
     def score_shape(self, output: Shape) -> Shape:
         return output
@@ -74,7 +77,8 @@ class Values:
 
     def variance_floor(self, targets: Any) -> Any:
         # A few targets cannot prove that anywhere is much quieter than the rest.
-        return 1 / (1 + (targets / _FLOOR_TARGETS) ** _FLOOR_POWER)
+        steep = 1 / (1 + (targets / _FLOOR_TARGETS) ** _FLOOR_POWER)
+        return jnp.maximum(steep, _LAST_FLOOR / (targets + _FLOOR_TARGETS))
 
     def change(self, output: jax.Array, perturbed: jax.Array) -> jax.Array:
         return perturbed - output
@@ -95,7 +99,8 @@ class Values:
         self, output: jax.Array, y: jax.Array, log_aleatoric: jax.Array, units: Units
     ) -> jax.Array:
         squared = jnp.clip((y - output) / units.error, -_LARGEST_ERROR, _LARGEST_ERROR) ** 2
-        return losses.robust_aleatoric_loss(squared, log_aleatoric - 2 * jnp.log(units.error))
+        log_variance = log_aleatoric - 2 * jnp.log(units.error)
+        return losses.robust_aleatoric_loss(squared, log_variance, self.outlier)
 
 
 def _check_precision(output: np.ndarray, y: np.ndarray) -> None:

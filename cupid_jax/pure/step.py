@@ -12,6 +12,7 @@ from flax import linen, nnx
 
 from cupid_jax import masks, outputs
 from cupid_jax.outputs.layout import Layout
+from cupid_jax.outputs.values import Values
 from cupid_jax.plugins import adapter
 from cupid_jax.pure import model, presets, scales
 from cupid_jax.pure.model import Forward, Info, Params
@@ -20,6 +21,9 @@ from cupid_jax.splitting.parts import is_black_box
 from uq_jax import checks
 
 _GENERATOR = "threefry2x32"
+# Among a few dozen held-out rows, one noisy row just inside a quiet region would stop training
+# before that region is found. So there an error is an outlier from this many variances on.
+_HELD_OUT_OUTLIER = 6.0
 ExtraLoss = Callable[[Forward, jax.Array], jax.Array]
 
 
@@ -165,7 +169,11 @@ def start(key: jax.Array, parts: Split, sample: Any, options: Options, share: An
 
 
 def evaluate(state: State, parts: Split, x: Any, y: Any, mask: jax.Array | None = None) -> Info:
-    """The loss that `train_step` descends, with the plug-in in evaluation mode."""
+    """The loss by which training stops: that of `train_step`, but in evaluation mode."""
+    layout = state.params.layout
+    if isinstance(layout.kind, Values) and not layout.per_position:
+        layout = dataclasses.replace(layout, kind=Values(_HELD_OUT_OUTLIER))
+        state = dataclasses.replace(state, params=state.params.replace(layout=layout))
     return _terms(state, state.params.weights, parts, (x, y, mask), None)[0]
 
 

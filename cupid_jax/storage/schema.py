@@ -12,6 +12,9 @@ from cupid_jax.answers import clues
 from cupid_jax.answers.calibration import Calibration, Mistakes
 from cupid_jax.answers.deciding.choices import Choices, Decisions
 from cupid_jax.answers.deciding.rule import Rule
+from cupid_jax.answers.intervals.cues import Cues
+from cupid_jax.answers.intervals.scale import Scale, Terms, Units, Usual, Weights
+from cupid_jax.answers.intervals.widths import Widths
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import Risk
 from cupid_jax.answers.signals import Watch
@@ -81,12 +84,14 @@ def of_calibration(calibration: Calibration | None) -> dict[str, Any]:
     shares = scores is not None and scores.shares is not None
     mistakes = None if calibration is None else calibration.mistakes
     watch = None if calibration is None else calibration.watch
+    widths = None if calibration is None else calibration.widths
     return {
         "strata": None if scores is None else scores.names,
         "shares": shares,
         "decisions": mistakes is not None and mistakes.decisions is not None,
         "signals": reference.settings(None if watch is None else watch.reference),
         "rule": _of_rule(None if calibration is None else calibration.rule),
+        "vouching_strata": None if widths is None else widths.scores.names,
     }
 
 
@@ -122,7 +127,37 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
         mistakes=mistakes if "risk" in layout.kind.offers else None,
         watch=_watch(settings.get("signals")),
         rule=_to_rule(settings.get("rule")),
+        widths=_widths(settings.get("vouching_strata")),
     )
+
+
+def _widths(strata: list[str | None] | None) -> Widths | None:
+    if strata is None:
+        return None
+
+    def usual(name: str) -> Usual:
+        return Usual(f"widths/units/{name}/centre", f"widths/units/{name}/spread")
+
+    units = Units(
+        least_deviation="widths/units/least_deviation",
+        least_epistemic="widths/units/least_epistemic",
+        scores=Terms(
+            aleatoric=usual("aleatoric"),
+            epistemic=usual("epistemic"),
+            novelty=usual("novelty"),
+            prediction=usual("prediction"),
+        ),
+        channels=usual("channels"),
+        columns=usual("columns"),
+    )
+    weights = Weights(
+        offset="widths/weights/offset",
+        scores="widths/weights/scores",
+        channels="widths/weights/channels",
+        columns="widths/weights/columns",
+    )
+    scores = Scores("widths/scores/values", "widths/scores/codes", tuple(strata))
+    return Widths(Scale(units, weights, gain="widths/gain"), scores)
 
 
 def _of_rule(rule: Rule | None) -> dict[str, Any] | None:
@@ -205,6 +240,7 @@ _CLUES = clues.Clues(
     whole="whole",
     edge="edge",
 )
+_CUES = Cues(channels="channels", columns="columns")
 
 
 def of_measures(measures: Measures) -> dict[str, Any]:
@@ -217,6 +253,7 @@ def of_measures(measures: Measures) -> dict[str, Any]:
         "novelty": measures.novelty,
         "logits": None if measures.clues is None else output,
         **({} if measures.clues is None else by_name(_CLUES, measures.clues)),
+        **({} if measures.cues is None else by_name(_CUES, measures.cues)),
     }
 
 
@@ -234,4 +271,5 @@ def to_measures(results: dict[str, Any], kind: Output) -> Measures:
         epistemic=results["epistemic"],
         novelty=results["novelty"],
         clues=found,
+        cues=from_names(_CUES, results) if _CUES.channels in results else None,
     )

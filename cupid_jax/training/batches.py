@@ -171,6 +171,6 @@ def _warn_if_memorised(known: np.ndarray, unseen: np.ndarray) -> None:
         warn(
             f"The model's residuals on the training rows are too small: its mean error is "
             f"{known.mean():.3g} there and {unseen.mean():.3g} on the validation rows. It seems to "
-            "have memorised them, so `aleatoric` will be too low. Fit on held-out rows that the "
-            "model was not trained on, and `calibrate` on others."
+            "have memorised them, so `aleatoric` will be too low. What `calibrate` adds allows for "
+            "that. For a true `aleatoric`, fit on held-out rows that the model was not trained on."
         )

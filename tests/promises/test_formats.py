@@ -52,6 +52,15 @@ def maps(path):
     return [u.aleatoric, u.epistemic, u.novelty, *u.interval(0.9)]
 
 
+def regressor(x):
+    return jnp.tanh(x @ weights(3, 4)) @ weights(4, 2)
+
+
+def values(path):
+    u = cupid.load(path, cupid.split(regressor, TABLE)).predict(TABLE * [[1], [1], [9]])
+    return [u.variance, *u.interval(0.9), *u.interval(0.9, strata=["a", "b", "a"])]
+
+
 def residuals(path):
     u = hetgp.load(path).predict(TABLE, TABLE[:, 0])
     return [u.prediction, u.aleatoric, u.epistemic, *u.interval(0.9), u.log_prob(TABLE[:, 1])]
@@ -71,6 +80,7 @@ def table(path):
 ANSWERS = {
     "cupid-classes": lambda path: classes(cupid.load(path, cupid.split(classifier, TABLE))),
     "cupid-maps": maps,
+    "cupid-values": values,
     "cupid-export": lambda path: classes(cupid.load_exported(path)),
     "hetgp": residuals,
     "hetgp-table": table,
@@ -101,6 +111,14 @@ def test_each_format_has_a_file_of_the_version_that_it_writes():
     assert {(each.name, each.version) for each in FORMATS} <= kept
 
 
+def write_values(folder, x):
+    y = np.random.default_rng(1).normal(regressor(x), 0.1 + np.abs(x[:, :2]))
+    parts, plugin = cupid.split(regressor, TABLE), cupid.plugins.DensePlugin((2,), 8, 2)
+    fitted = cupid.fit(parts, x[:100], y[:100], task="regression", plugin=plugin, max_steps=100)
+    strata = np.resize(["a", "b"], 100)
+    fitted.calibrate(x[100:], y[100:], strata=strata).save(folder / "cupid-values")
+
+
 def write(folder):
     jax.config.update("jax_traceback_in_locations_limit", 0)  # An export would name local files.
     rng, options = np.random.default_rng(0), {"max_steps": 100, "progress": False}
@@ -120,6 +138,7 @@ def write(folder):
     )
     fitted = cupid.fit(parts, images[:40], clean[:40], task="regression", plugin=plugin, **options)
     fitted.calibrate(images[40:], clean[40:]).save(folder / "cupid-maps")
+    write_values(folder, x)
 
     y, preset = rng.normal(x[:, 0] + np.sin(x[:, 1]), 0.2), hetgp.Preset(8, 4)
     gp = hetgp.fit(x[:100], y[:100], x[:100, 0], preset=preset)

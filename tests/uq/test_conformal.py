@@ -102,3 +102,12 @@ def test_with_shares_a_row_of_few_scores_counts_as_much_as_one_of_many():
     # Of 20 + 1 rows, 16.8 must be covered: the ten, and seven more.
     assert scores.quantile(0.8) == scores.quantile(0.8, [0, 0])[1] == 7
     assert jax.jit(lambda scores: scores.quantile(0.8))(scores) == 7
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_nearest_quantile_is_a_groups_own_largest_score_where_rows_are_too_few():
+    scores = conformal.Scores.of(np.arange(1.0, 26), ["a"] * 5 + ["b"] * 20)
+    found, too_few = scores.nearest(0.9, ["a", "b", "c"])
+    assert (found.tolist(), too_few.tolist()) == ([5, 24, 0], [True, False, True])
+    assert scores.nearest(0.9) == (24, False)
+    assert scores.nearest(0.99) == (25, True)

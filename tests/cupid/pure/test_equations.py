@@ -106,7 +106,7 @@ def test_the_default_loss_for_values_in_closed_form():
     parts, y = cupid.split(model, x[:2]), output + error
     params = cupid.init(KEY, parts, x, y, task="regression", plugin=Shift()).params
     change = 0.1 * np.sqrt(m.var(axis=0) + 0.1 * m.var(axis=0).mean()) @ parts.weights[0]
-    floor = 1 / (1 + 5**1.5)
+    floor = 1 / (1 + (200 / 45) ** 3)
     variance = floor + (1 - floor) * np.exp(0.5)  # In units of the mean squared error.
     expected = np.abs(change[0]) / output.std() + 0.1 + (1 / variance + np.log(variance)) / 2
     assert cupid.loss(params, parts, x, y) == pytest.approx(expected, rel=1e-4)
