@@ -10,6 +10,7 @@ nav:
   - CUPID:
       - Guide: cupid.md
       - Kinds of classifier: classifiers.md
+      - Deferral: deferral.md
       - Splitting a model: splitting.md
       - PyTorch models: pytorch.md
       - Serving: serving.md
@@ -27,7 +28,7 @@ nav:
       - cupid_jax: api/cupid_jax.md
       - hetgp_jax: api/hetgp_jax.md
       - uq_jax: api/uq_jax.md
-      - Metrics and plots: metrics.md
+      - Metrics and reports: metrics.md
       - Saved fits: formats.md
   - Project:
       - Architecture: architecture.md

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.deciding.search import Bounds
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.monitoring import Monitor
+from cupid_jax.answers.report import Asked
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.novelty.bank import Bank
 from cupid_jax.novelty.views import Pooling
@@ -173,15 +174,33 @@ class Fitted:
         kept = uncertainty.with_rule(self._kind, self._calibration, rule)
         return dataclasses.replace(self, _calibration=kept)
 
-    def report(self, x: Any, y: Any, *, mask: Any = None, level: float = 0.95) -> Report:
-        """How good the uncertainty is on unseen rows, beside max softmax or a constant variance."""
-        checks.level(level)
-        alignment.check(x=x, y=y, mask=mask)
-        rows = Source(
-            self.parts, self._kind, (x, checks.array("y", y), mask), columns=self._columns
-        ).whole
-        result = self.predict(rows.x, mask=rows.mask)
-        return report.of(result, rows, level)
+    def report(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        mask: Any = None,
+        level: float = 0.95,
+        by: Any = None,
+        rule: Rule | None = None,
+        foreign: Any = None,
+        class_names: Sequence[Any] | None = None,
+    ) -> Report:
+        """How good the uncertainty is on unseen rows, beside max softmax or a constant variance.
+
+        Args:
+            level: Of the intervals, or of a classifier's sets.
+            by: A label for each row, the name of a column of `x`, or "class" for the true one: each
+                figure is given for each. Without it, a table's columns are searched for segments.
+            rule: The deferral rule to judge. By default the fit's own, or else `deferral()`.
+            foreign: Inputs of a kind that the model was not trained for, or `predict` of them.
+            class_names: What to call each class.
+        """
+        alignment.check(x=x, y=y, mask=mask, by=by)
+        if foreign is not None and not isinstance(foreign, Uncertainty):
+            foreign = self.predict(foreign)
+        asked = Asked(x, checks.level(level), by, rule, foreign, class_names)
+        return self._report(x, y, mask, asked)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything but the model to the folder `path`. An older save there is replaced."""
@@ -223,6 +242,12 @@ class Fitted:
             pooling=self._pooling,
             columns=self._columns,
         )
+
+    def _report(self, x: Any, y: Any, mask: Any, asked: Asked) -> Report:
+        given = x, checks.array("y", y), mask
+        source = Source(self.parts, self._kind, given, columns=self._columns)
+        rows = source.whole
+        return report.of(self.predict(rows.x, mask=rows.mask), rows, source.shapes, asked)
 
     def _run(self, batch: tuple[Any, Any]) -> Measures:
         x, mask = batch

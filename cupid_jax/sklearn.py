@@ -21,7 +21,7 @@ from sklearn.utils.validation import (
 )
 
 from cupid_jax import fitting
-from cupid_jax.answers import uncertainty
+from cupid_jax.answers import report, uncertainty
 from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.deciding.search import Bounds
 from cupid_jax.answers.uncertainty import Uncertainty
@@ -29,7 +29,7 @@ from cupid_jax.fitted import Fitted
 from cupid_jax.rows.sources import hold_back
 from cupid_jax.splitting import black_box, parts
 from cupid_jax.splitting.black_box import Answered
-from uq_jax import conformal
+from uq_jax import checks, conformal
 from uq_jax.frames import choosing, estimators, reading
 from uq_jax.report import Report
 from uq_jax.rows import alignment, batches, seen
@@ -162,11 +162,24 @@ class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         asked = Bounds(max_error, max_miss, confidence)
         return uncertainty.deferral(self._fitted._kind, self._fitted._calibration, asked, names)
 
-    def report(self, X: Any, y: Any) -> Report:
-        """How well `risk` finds the errors on unseen rows, beside the classifier's confidence."""
-        alignment.check(x=X, y=y)
-        rows = self._answered(X)
-        return self._fitted.report(rows, self._numbers(_class_names(y)))
+    def report(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        level: float = 0.95,
+        by: Any = None,
+        rule: Rule | None = None,
+        foreign: Any = None,
+    ) -> Report:
+        """How well `risk` finds the errors on unseen rows, and the decision: `Fitted.report`."""
+        alignment.check(x=X, y=y, by=by)
+        rows, foreign = (
+            self._answered(X),
+            None if foreign is None else self.predict_uncertainty(foreign),
+        )
+        asked = report.Asked(X, checks.level(level), by, rule, foreign, self.classes_.tolist())
+        return self._fitted._report(rows, self._numbers(_class_names(y)), None, asked)
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)

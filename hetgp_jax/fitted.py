@@ -198,20 +198,27 @@ class FittedGP:
             )
         return monitoring.Monitor._started(self, self._reference, false_alarm, resume)
 
-    def report(self, x: Any, y: Any, prediction: Any, *, level: float = 0.95) -> Report:
-        """Scores on held-out rows, beside the black box with their best constant variance."""
+    def report(
+        self, x: Any, y: Any, prediction: Any, *, level: float = 0.95, by: Any = None
+    ) -> Report:
+        """Scores on held-out rows, beside the black box with their best constant variance.
+
+        `by` is a label for each row, or the name of a column of `x`: each figure is then given for
+        each. Without it, the columns are searched for segments that are covered too seldom.
+        """
         from uq_jax import report  # It is slow to import, and few programs need it.
 
-        alignment.check(x=x, y=y, prediction=prediction)
+        alignment.check(x=x, y=y, prediction=prediction, by=by)
         self._layout.check_outputs(y=y)
         u = self.predict(x, prediction)
         y = checks.like("y", checks.numeric("y", y), u.prediction.shape)
         doubts.warn_if_impossible(self._supports, y.reshape(len(y), -1))
-        if self._calibration is None:
-            doubts.warn_if_narrow(doubts.missed(u, y), "reported")
         ours = report.Forecast(u.prediction, u.variance, u.interval(level), u.log_prob(y), level)
         constant = report.gaussian(y, np.asarray(prediction).reshape(y.shape), level=level)
-        return report.regression(y, {"HetGP": ours, "constant variance": constant})
+        found = report.regression(y, {"HetGP": ours, "constant variance": constant}, by=by, x=x)
+        if self._calibration is None:  # Misses in one segment are no sign of a memorised fit.
+            doubts.warn_if_narrow(doubts.missed(u, y)[found._outside_segments(len(y))], "reported")
+        return found
 
     def explain(self, x: Any, prediction: Any) -> explaining.Explanation:
         """Which columns drive the correction, and which the noise, among these rows."""

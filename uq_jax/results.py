@@ -50,14 +50,17 @@ def frame(result: Any, columns: Mapping[str, Any], kept: Any = None) -> pd.DataF
         array = np.asarray(values)
         return np.broadcast_to(array[(..., *[None] * (len(shape) - array.ndim))], shape).ravel()
 
-    labelled = [each.rows for each in alignment.remembered(result) if each.rows is not None]
-    rows = labelled[0] if labelled else pd.RangeIndex(shape[0], name="row")
-    axes = [axis for axis, size in enumerate(shape) if axis and size > 1]
-    if axes:
+    labels = alignment.remembered(result)
+    indexes = (each.rows for each in labels if each.rows is not None)
+    rows = next(indexes, pd.RangeIndex(shape[0], name="row"))
+    if axes := [axis for axis, size in enumerate(shape) if axis and size > 1]:
         places = np.indices(shape).reshape(len(shape), -1)
         levels = [rows.get_level_values(level)[places[0]] for level in range(rows.nlevels)]
-        names = ["output"] if len(axes) == 1 else [f"axis {axis}" for axis in axes]
-        rows = pd.MultiIndex.from_arrays([*levels, *places[axes]], names=[*rows.names, *names])
+        others = {f"axis {axis}": places[axis] for axis in axes}
+        if len(shape) == 2:
+            named = (each.columns for each in labels if len(each.columns) == shape[1])
+            others = {"output": np.array(next(named, range(shape[1])))[places[1]]}
+        rows = pd.MultiIndex.from_arrays([*levels, *others.values()], names=[*rows.names, *others])
     found = pd.DataFrame({name: flat(values) for name, values in columns.items()}, rows)
     return found if kept is None else found[flat(kept)]
 

@@ -4,17 +4,32 @@ import dataclasses
 import html
 import numbers
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+
+def plain(number: float) -> str:
+    """With three decimals, or three digits if it is very small or large."""
+    if number and not 1e-4 <= abs(number) < 1e5:
+        return f"{number:.2e}"
+    return f"{number:.3g}" if 0 < abs(number) < 0.01 else f"{number:.3f}"
+
+
+def readable(number: float) -> str:
+    """`plain`, but as prices are written from 10 up: 67.52, 148.3 and 1,250,000."""
+    if 10 <= abs(number) < 1e12:
+        return f"{number:,.{max(4 - len(str(int(abs(number)))), 0)}f}"
+    return plain(number)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Table:
-    """Rows of text and numbers under named columns. None prints as a dash."""
+    """Rows of text and numbers under named columns. None prints as a dash, a float as `written`."""
 
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
     title: str = ""
+    written: Callable[[float], str] = plain
 
     def __getitem__(self, column: str) -> list[Any]:
         """The values of one column."""
@@ -47,24 +62,22 @@ class Table:
             for tag, row in [("th", head), *(("td", row) for row in body)]
         ]
         caption = f"<caption>{html.escape(self.title)}</caption>" if self.title else ""
-        return f"<table>{caption}{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+        content = caption + "".join(f"<tr>{row}</tr>" for row in rows)
+        # A notebook's MathJax would read "$5 to $9" as a formula.
+        return f'<table class="tex2jax_ignore mathjax_ignore">{content}</table>'
 
     def _cells(self) -> list[list[str]]:
-        return [[_text(value) for value in row] for row in [self.columns, *self.rows]]
+        return [[self._text(value) for value in row] for row in [self.columns, *self.rows]]
+
+    def _text(self, value: Any) -> str:
+        if value is None:
+            return "-"
+        if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+            return self.written(float(value))
+        return " ".join(str(value).split())
 
     def _numeric(self) -> list[bool]:
         return [
             any(isinstance(row[index], numbers.Real) for row in self.rows)
             for index in range(len(self.columns))
         ]
-
-
-def _text(value: Any) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
-        number = float(value)
-        if number and not 1e-4 <= abs(number) < 1e5:
-            return f"{number:.2e}"
-        return f"{number:.3g}" if 0 < abs(number) < 0.01 else f"{number:.3f}"
-    return " ".join(str(value).split())

@@ -142,8 +142,7 @@ def _of_classes(source: Source, chunk: Chunk, rng: np.random.Generator) -> tuple
     kind, draws = cast(Classifier, source.shapes.layout.kind), rng.random(y.shape)
     counted, row = masks.counted(mask, y.shape), masks.spread(chunk.places, y.shape)
     evidence = risk.evidence(measures.clues, measures.aleatoric, measures.novelty)
-    labels = choices.label_numbers(kind.task, y.shape, classes)
-    chosen, true = choices.of(measures.output, labels), choices.named(y, labels)
+    chosen, true = choices.to_keep(kind.task, measures.output, measures.clues.label, y, classes)
     judged = _Judged(row, measures.clues.label != y, evidence, chosen, true)
     judged = batches.take(judged, counted & (draws < _MAX_POSITIONS / source.positions))
 

@@ -1,7 +1,7 @@
 """What `predict` and `apply` return."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
@@ -12,9 +12,12 @@ from hetgp_jax.answers.calibration import Conformal, Reaches
 from hetgp_jax.answers.latent import Latent, namespace
 from hetgp_jax.answers.sharing import Shared
 from hetgp_jax.supports.link import Link
-from uq_jax import checks, conformal
+from uq_jax import checks, conformal, results
 from uq_jax.carrying import Carried
 from uq_jax.rows import alignment
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @jax.tree_util.register_dataclass
@@ -23,7 +26,8 @@ class Uncertainty:
     """The predictive distribution of each target. The arrays have the targets' shape.
 
     `interval`, `quantile`, `cdf` and `sample` describe one distribution. After `calibrate` it is
-    conformal; if that was given `strata`, pass each of them the new rows' (N,) labels.
+    conformal; if that was given `strata`, pass each of them the new rows' (N,) labels. `u[rows]`
+    is the result for a slice, a mask or a list of rows.
 
     Attributes:
         prediction: The black box's output plus the residual mean (Eq. 7).
@@ -100,6 +104,19 @@ class Uncertainty:
         if self._link is None:
             return self._uncalibrated().log_prob(y)
         return linked.log_prob(self._uncalibrated(), self._link, y)
+
+    def to_frame(self, level: float = 0.95, *, strata: Any = None) -> "pd.DataFrame":
+        """A line for each row, or for each of its outputs, with its `interval` at this `level`."""
+        low, high = self.interval(level, strata=strata)
+        columns = {"prediction": self.prediction, "low": low, "high": high}
+        names = "aleatoric", "epistemic", "unfamiliar", "unfamiliar_column"
+        return results.frame(self, columns | {name: getattr(self, name) for name in names})
+
+    def __getitem__(self, rows: Any) -> Self:
+        return results.take(self, rows)
+
+    def __len__(self) -> int:
+        return len(self.prediction)
 
     def _nonconformity(self, y: np.ndarray) -> np.ndarray:
         said = self._uncalibrated()

@@ -38,7 +38,12 @@ def _add_fit(subparsers: Any) -> None:
     add("--columns", **_NAMES, help="use only these as inputs (default: all the others)")
     add("--drop", **_NAMES, help="do not use these")
     add("--text", **_NAMES, help="take these as categories, though they look like numbers or dates")
-    add("--plot", type=_picture, metavar="FILE", help="draw diagnostics as .png, .pdf or .svg")
+    add(
+        "--plot",
+        type=_picture,
+        metavar="FILE",
+        help="draw diagnostics as .png, .pdf or .svg, or write the whole report as .html",
+    )
     _add_shared(fit, "0.95", "utf-8")
 
 
@@ -142,6 +147,6 @@ def _encoding(name: str) -> str:
 
 
 def _picture(name: str) -> Path:
-    if Path(name).suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise argparse.ArgumentTypeError(f"{name} must end in .png, .pdf or .svg")
+    if Path(name).suffix.lower() not in (".png", ".pdf", ".svg", ".html"):
+        raise argparse.ArgumentTypeError(f"{name} must end in .png, .pdf, .svg or .html")
     return Path(name)

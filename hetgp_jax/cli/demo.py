@@ -24,7 +24,7 @@ def run(out: Path) -> None:
         print(title, flush=True)
         scores, figure = example()
         figure.savefig(out / f"hetgp_{name}.png", dpi=130)
-        print(f"{scores}\nWrote {out / f'hetgp_{name}.png'}\n")
+        print(f"{scores.table}\nWrote {out / f'hetgp_{name}.png'}\n")
 
 
 def _curve() -> tuple[report.Report, Figure]:

@@ -2,6 +2,7 @@
 
 import itertools
 from argparse import Namespace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -241,14 +242,22 @@ def _check(
         later = frame.iloc[first:], y[first:], prediction[first:]
         scores = _walked_forward(gp, later, time[first:], level)
     print(f"{scores}\n", flush=True)
-    if plot := options.plot:
-        from matplotlib import pyplot
+    if options.plot:
+        _write(scores, options.plot)
+        print(f"Wrote {options.plot}")
 
+
+def _write(scores: report.Report, path: Path) -> None:
+    from matplotlib import pyplot
+
+    kind = path.suffix[1:].lower()
+    with destination.replacing(path) as file:
+        if kind == "html":
+            file.write(scores.to_html().encode())
+            return
         figure = scores.plot()
-        with destination.replacing(plot) as file:
-            figure.savefig(file, format=plot.suffix[1:].lower(), dpi=130)
+        figure.savefig(file, format=kind, dpi=130)
         pyplot.close(figure)
-        print(f"Wrote {plot}")
 
 
 def _walked_forward(

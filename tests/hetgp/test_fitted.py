@@ -78,3 +78,25 @@ def test_report_sets_the_fit_beside_a_constant_variance(gp, new):
         np.mean((new.y - new.prediction) ** 2) ** 0.5
     )
     assert report["HetGP", "interval score"] < 0.7 * report["constant variance", "interval score"]
+
+
+def test_report_names_rows_with_twice_the_noise_that_the_fit_saw(gp, new):
+    x, y, prediction = new
+    assert gp.report(*new).segments == ()
+    planted, truth = x[:, 2] > 1.2, x[:, 0] + np.sin(2 * x[:, 1])
+    (found,) = gp.report(x, np.where(planted, 2 * y - truth, y), prediction).segments
+    assert np.mean(found.where == planted) > 0.97 and found.name.startswith("x[2] >= 1.2")
+    by_hand = gp.report(*new, by=planted).estimate("HetGP", "coverage", segment=True)
+    low, high = gp.predict(x, prediction)[planted].interval()
+    assert by_hand.value == np.mean((low <= y[planted]) & (y[planted] <= high))
+
+
+def test_any_rows_of_a_result_also_from_jit_and_as_a_frame(gp, new):
+    calibrated, x, prediction = gp.calibrate(*new), new.x[:8], new.prediction[:8]
+    u = calibrated.predict(x, prediction)
+    traced = jax.jit(lambda gp: gp.apply(x, prediction))(calibrated)
+    expected = np.transpose(u.interval(0.8))[3:7]
+    for part in u[3:7], traced[3:7], traced[[3, 4, 5, 6]], jax.tree.map(lambda a: a[3:7], traced):
+        frame = part.to_frame(0.8)
+        np.testing.assert_allclose(frame[["low", "high"]], expected, atol=2e-3)
+        assert frame.unfamiliar.dtype == bool and part.sample(0, 2).shape == (2, 4)

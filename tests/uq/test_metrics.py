@@ -213,3 +213,12 @@ def test_narrow_types_are_widened_before_any_arithmetic():
     pixels = np.array([[10], [200]], np.uint8)
     assert metrics.crps(pixels[0], pixels[1], [0]) == 190
     assert metrics.brier(np.ones(5000), jnp.full(5000, 0.5, jnp.bfloat16)) == 0.25
+
+
+def test_a_first_axis_of_seeds_gives_a_figure_for_each(case):
+    metric, (happened, *said) = case
+    other = [array[::-1] for array in said]
+    found = metric(happened, *map(np.stack, zip(said, other, strict=True)))
+    np.testing.assert_array_equal(found, [metric(happened, *said), metric(happened, *other)])
+    with pytest.raises(ValueError, match=r"\(120, 120\)"):  # What a wrong broadcast gives.
+        metric(happened, *(np.tile(array, (120, 1)) for array in said))

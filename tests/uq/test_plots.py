@@ -17,6 +17,8 @@ DRAWINGS = {
     "reliability": lambda v, **k: plots.reliability(WRONG, {NAME: v}, **k),
     "interval_band": lambda v, **k: plots.interval_band(Y, Y, Y - 1, Y + v, label=NAME, **k),
     "uncertainty_map": lambda v, **k: plots.uncertainty_map(v.reshape(10, 20), label=NAME, **k),
+    "gallery": lambda v, **k: plots.gallery(v.reshape(2, 10, 10), [NAME, ""], **k),
+    "intervals": lambda v, **k: plots.intervals(Y, -v, v, **k),
     "residuals": lambda v, **k: plots.residuals(Y, 0 * Y, v, **k),
     "conditional_coverage": lambda v, **k: plots.conditional_coverage(Y, {NAME: (-v, v)}, Y, **k),
 }
@@ -34,7 +36,7 @@ def test_a_plot_uses_the_given_axes_shows_names_as_text_and_changes_nothing_else
     assert DRAWINGS[name](CHANCE, ax=ax) is ax
     ax.figure.draw_without_rendering()
     texts = [text.get_text() for text in ax.figure.findobj(matplotlib.text.Text)]
-    assert NAME in texts or name == "residuals"  # which takes no name
+    assert NAME in texts or name in ("intervals", "residuals")  # which take no name
     assert ax.get_title() == "mine"
     assert matplotlib.rcParams.copy() == settings and pyplot.get_fignums() == figures
 
@@ -103,3 +105,20 @@ def test_per_pixel_input_is_thinned(ax):
     plots.sparsification(values, values, ax=ax)
     plots.residuals(values, values, values, ax=ax)
     assert len(ax.lines[0].get_xdata()) == len(ax.collections[-1].get_offsets()) == 3000
+
+
+def test_each_seed_gets_a_line_and_a_method_one_name(ax):
+    plots.risk_coverage(WRONG, {"mine": np.stack([CHANCE, Y, -Y])}, ax=ax)
+    areas = [line.get_ydata().mean() for line in ax.lines[:3]]
+    np.testing.assert_allclose(areas, metrics.aurc(WRONG, [CHANCE, Y, -Y]))
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["mine", "perfect ranking"]
+
+
+def test_prices_get_a_logarithmic_axis_in_plain_numbers(ax):
+    price = np.geomspace(5e4, 3e6, 20)
+    y = price * np.where(np.arange(20) == 3, 3, 1)
+    plots.intervals(
+        y, price - 6e4, 1.5 * price, prediction=price, ax=ax
+    ).figure.draw_without_rendering()
+    assert ax.get_yscale() == "log" and "500,000" in [t.get_text() for t in ax.get_yticklabels()]
+    np.testing.assert_allclose(ax.collections[1].get_offsets(), [[3, y[3]]])

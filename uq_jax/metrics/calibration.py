@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uq_jax import checks
-from uq_jax.metrics import inputs
+from uq_jax.metrics import inputs, seeds
 from uq_jax.rows import alignment
 
 MAX_BINS = 1_000_000
@@ -13,6 +13,7 @@ MAX_BINS = 1_000_000
 _ROUNDING, _MOST_OF_A_BIN = 2**-22, 0.01
 
 
+@seeds.for_each
 def brier(outcome: ArrayLike, probability: ArrayLike) -> float:
     """Mean squared difference between whether an event happened and its stated probability."""
     alignment.check(outcome=outcome, probability=probability)
@@ -20,6 +21,7 @@ def brier(outcome: ArrayLike, probability: ArrayLike) -> float:
     return float(np.mean((inputs.probability("probability", probability, outcome) - outcome) ** 2))
 
 
+@seeds.for_each
 def ece(outcome: ArrayLike, probability: ArrayLike, bins: int = 10) -> float:
     """Expected calibration error, in bins of equal width from 0 to 1 (Naeini et al. 2015).
 
@@ -31,6 +33,7 @@ def ece(outcome: ArrayLike, probability: ArrayLike, bins: int = 10) -> float:
     return _mean_gap(*bin_means(outcome, probability, bins, 0, 1))
 
 
+@seeds.for_each
 def uce(error: ArrayLike, variance: ArrayLike, bins: int = 10) -> float:
     """Uncertainty calibration error (Laves et al. 2020), in the units of `variance`.
 

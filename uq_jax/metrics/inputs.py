@@ -3,6 +3,8 @@
 Each check returns a float64 copy, or raises an error that names the first bad row.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -56,6 +58,20 @@ def interval(
     """Two ends in order. `owner`, such as " of 'HetGP'", follows their names in an error."""
     low, high = unbounded(f"low{owner}", low, like), unbounded(f"high{owner}", high, like)
     return _require(f"low{owner}", low, low <= high, "not exceed high"), high
+
+
+def middle(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Of checked intervals. Of one that is open it is the finite end, or 0 if there is none."""
+    ends = np.stack([low, high])
+    return ends.sum(axis=0, where=np.isfinite(ends)) / np.isfinite(ends).sum(axis=0).clip(1)
+
+
+def methods(name: str, value: object) -> None:
+    """Refuse all but a dict with something in it."""
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{name} must be a dict keyed by method name, such as {{'mine': ...}}.")
+    if not value:
+        raise ValueError(f"{name} is empty. Pass at least one method.")
 
 
 def _require(name: str, value: np.ndarray, holds: np.ndarray, rule: str) -> np.ndarray:

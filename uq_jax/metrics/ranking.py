@@ -3,32 +3,32 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uq_jax.metrics import inputs
+from uq_jax.metrics import inputs, seeds
 from uq_jax.rows import alignment
 
 
+@seeds.for_each
 def auroc(positive: ArrayLike, score: ArrayLike) -> float:
     """The chance that a positive row (wrong, or unfamiliar) outscores another; ties count half."""
-    from sklearn.metrics import roc_auc_score
+    hits, false_alarms = _flagged(positive, score)
+    return float(np.trapezoid(hits, false_alarms) / (hits[-1] * false_alarms[-1]))
 
-    return float(roc_auc_score(*_detection(positive, score)))
 
-
+@seeds.for_each
 def aupr(positive: ArrayLike, score: ArrayLike) -> float:
     """Average precision on the positive rows. A useless score gets their share of all rows."""
-    from sklearn.metrics import average_precision_score
+    hits, false_alarms = _flagged(positive, score)
+    return float(np.diff(hits) @ (hits[1:] / (hits + false_alarms)[1:]) / hits[-1])
 
-    return float(average_precision_score(*_detection(positive, score)))
 
-
+@seeds.for_each
 def fpr95(positive: ArrayLike, score: ArrayLike) -> float:
     """The share of negative rows flagged by the highest threshold that flags 95% of positives."""
-    from sklearn.metrics import roc_curve
-
-    false_rate, true_rate, _ = roc_curve(*_detection(positive, score), drop_intermediate=False)
-    return float(false_rate[np.argmax(true_rate >= 0.95)])
+    hits, false_alarms = _flagged(positive, score)
+    return float(false_alarms[np.argmax(hits / hits[-1] >= 0.95)] / false_alarms[-1])
 
 
+@seeds.for_each
 def aurc(error: ArrayLike, score: ArrayLike) -> float:
     """Area under the risk-coverage curve: the mean of the running error, most certain row first.
 
@@ -39,6 +39,7 @@ def aurc(error: ArrayLike, score: ArrayLike) -> float:
     return float(running_risk(error, inputs.real("score", score, error)).mean())
 
 
+@seeds.for_each
 def ause(error: ArrayLike, score: ArrayLike, *, relative: bool = False) -> float:
     """Area between the sparsification curve and that of a perfect ranking (Ilg et al. 2018).
 
@@ -50,6 +51,7 @@ def ause(error: ArrayLike, score: ArrayLike, *, relative: bool = False) -> float
     return area / float(error.mean()) if relative and error.any() else area
 
 
+@seeds.for_each
 def spearman(error: ArrayLike, score: ArrayLike) -> float:
     """Rank correlation, with tied rows at their mean rank."""
     from scipy import stats
@@ -57,6 +59,7 @@ def spearman(error: ArrayLike, score: ArrayLike) -> float:
     return float(stats.spearmanr(*_varying(error, score)).statistic)
 
 
+@seeds.for_each
 def pearson(error: ArrayLike, score: ArrayLike) -> float:
     """Linear correlation. Unlike the other ranking metrics, it changes if the score is warped."""
     from scipy import stats
@@ -74,7 +77,11 @@ def running_risk(error: np.ndarray, score: np.ndarray) -> np.ndarray:
     return np.cumsum(np.repeat(shared, sizes)) / np.arange(1, error.size + 1)
 
 
-def _detection(positive: ArrayLike, score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def _flagged(positive: ArrayLike, score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """How many positives and how many negatives each falling threshold flags, from none to all.
+
+    A report asks hundreds of times, and scikit-learn's checks would take most of its time.
+    """
     alignment.check(positive=positive, score=score)
     positive = inputs.binary("positive", positive)
     score = inputs.real("score", score, positive)
@@ -83,7 +90,9 @@ def _detection(positive: ArrayLike, score: ArrayLike) -> tuple[np.ndarray, np.nd
             f"positive is {bool(positive.flat[0])} in every row, so there is nothing to tell "
             "apart. Pass rows of both kinds."
         )
-    return positive.ravel(), score.ravel()
+    _, tie = np.unique(-score.ravel(), return_inverse=True)
+    hits, rows = (np.r_[0, np.bincount(tie, each).cumsum()] for each in (positive.ravel(), None))
+    return hits, rows - hits
 
 
 def _varying(error: ArrayLike, score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,11 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from uq_jax import checks
-from uq_jax.metrics import inputs
+from uq_jax.metrics import inputs, seeds
 from uq_jax.rows import alignment
 
 
+@seeds.for_each
 def nlpd(y: ArrayLike, prediction: ArrayLike, variance: ArrayLike) -> float:
     """Mean negative log density of a Gaussian, in nats. Lower is better.
 
@@ -17,6 +18,7 @@ def nlpd(y: ArrayLike, prediction: ArrayLike, variance: ArrayLike) -> float:
     return float(-gaussian_log_prob(*_residuals(y, prediction, variance, zero=False)).mean())
 
 
+@seeds.for_each
 def crps(y: ArrayLike, prediction: ArrayLike, variance: ArrayLike) -> float:
     """Continuous ranked probability score of a Gaussian, in the units of `y`. Lower is better.
 
@@ -30,6 +32,7 @@ def crps(y: ArrayLike, prediction: ArrayLike, variance: ArrayLike) -> float:
     return float(np.where(deviation > 0, score, np.abs(residual)).mean())
 
 
+@seeds.for_each
 def calibration_error(y: ArrayLike, prediction: ArrayLike, variance: ArrayLike) -> float:
     """Mean gap between level and coverage over 100 central Gaussian intervals, from 0 to 1."""
     residual, variance = _residuals(y, prediction, variance, zero=False)
@@ -39,6 +42,7 @@ def calibration_error(y: ArrayLike, prediction: ArrayLike, variance: ArrayLike) 
     return float(np.abs(covered - levels).mean())
 
 
+@seeds.for_each
 def coverage(y: ArrayLike, low: ArrayLike, high: ArrayLike) -> float:
     """The share of `y` inside its interval, ends included. The ends may be infinite."""
     alignment.check(y=y, low=low, high=high)
@@ -47,6 +51,7 @@ def coverage(y: ArrayLike, low: ArrayLike, high: ArrayLike) -> float:
     return float(np.mean((low <= y) & (y <= high)))
 
 
+@seeds.for_each
 def interval_score(y: ArrayLike, low: ArrayLike, high: ArrayLike, level: float = 0.95) -> float:
     """Width plus 2 / (1 - level) times the miss, in the units of `y`. Lower is better.
 
@@ -55,9 +60,15 @@ def interval_score(y: ArrayLike, low: ArrayLike, high: ArrayLike, level: float =
     alignment.check(y=y, low=low, high=high)
     y = inputs.real("y", y)
     low, high = inputs.interval(low, high, y)
-    miss = np.abs(y - np.clip(y, low, high))
-    width = np.subtract(high, low, out=np.zeros_like(y), where=low < high)
-    return float(np.mean(width + 2 / (1 - checks.level(level)) * miss))
+    return float(interval_scores(y, low, high, checks.level(level)).mean())
+
+
+def interval_scores(y: np.ndarray, low: np.ndarray, high: np.ndarray, level: float) -> np.ndarray:
+    return widths(low, high) + 2 / (1 - level) * np.abs(y - np.clip(y, low, high))
+
+
+def widths(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return np.subtract(high, low, out=np.zeros_like(low), where=low < high)
 
 
 def gaussian_log_prob(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:

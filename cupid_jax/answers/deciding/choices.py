@@ -11,6 +11,10 @@ NO_CLASS = -1  # Of a label that is absent.
 # A saved fit keeps the choices of each calibration row. Its exact probabilities could be traced
 # back to its input, so only this many rivals are kept, and their log chances in whole nats.
 _RIVALS, _LEAST_LOG_CHANCE = 3, -100
+# The answers of one row are kept together. Out of more classes than this, their classes would give
+# the row away: they are the words of a text, or a patient's diagnoses.
+MOST_CLASSES_OF_POSITIONS = 100
+_WITHHELD, _ANOTHER_WITHHELD = -2, -3
 
 
 class Choices(NamedTuple):
@@ -49,6 +53,21 @@ def of(logits: Any, labels: Any = None) -> Choices:
     found = deferring.mapped(_leading, logits)
     classes = named(found[..., 0], None if labels is None else labels[..., None])
     return Choices(classes[..., 0], classes[..., 1:], found[..., 1:, 1].astype(np.int8))
+
+
+def to_keep(task: str, logits: Any, predicted: Any, y: Any, classes: Shape) -> tuple[Choices, Any]:
+    """The choices and true classes of calibration rows, or only whether those two agree."""
+    if y.ndim > 1 and np.prod(classes) > MOST_CLASSES_OF_POSITIONS:
+        unknown = np.full((*y.shape, 1), _WITHHELD, np.int32)
+        true = np.where(predicted == y, _WITHHELD, _ANOTHER_WITHHELD)
+        return Choices(unknown[..., 0], unknown, np.zeros(unknown.shape, np.int8)), true
+    labels = label_numbers(task, y.shape, classes)
+    return of(logits, labels), named(y, labels)
+
+
+def are_withheld(kept: Decisions) -> bool:
+    """Whether `to_keep` left the classes out."""
+    return bool(np.any(kept.choices.predicted == _WITHHELD))
 
 
 def named(classes: Any, labels: Any) -> Any:

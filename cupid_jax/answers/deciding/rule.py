@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax.answers.deciding import search
+from cupid_jax.answers.deciding import choices, search
 from cupid_jax.answers.deciding.choices import Decisions
 from uq_jax import checks, thresholds
 
@@ -66,6 +66,12 @@ class Rule:
 def of(decisions: Decisions, classes: int, asked: search.Bounds) -> Rule:
     """The rule for a model of so many `classes`."""
     bounds = _checked(asked, classes)
+    if bounds.max_miss and choices.are_withheld(decisions):
+        raise ValueError(
+            f"For tokens, pixels or labels of over {choices.MOST_CLASSES_OF_POSITIONS} classes, a "
+            "fit does not keep the classes of a calibration row, which would give that row away. "
+            "So it can bound only max_error: leave max_miss out."
+        )
     weights, limit = search.best(decisions, bounds)
     return Rule(
         max_error=bounds.max_error,

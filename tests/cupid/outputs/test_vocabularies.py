@@ -107,6 +107,19 @@ def test_risks_and_sets_are_right():
     assert fitted().report(x, y, mask=mask)["risk", "Brier"] < 0.25
 
 
+def test_the_words_of_a_calibration_row_are_not_kept_but_errors_are_bounded():
+    kept = fitted()._calibration.mistakes.decisions
+    assert max(kept.true.max(), kept.choices.predicted.max(), kept.choices.rivals.max()) < 0
+    with pytest.raises(ValueError, match="leave max_miss out"):
+        fitted().deferral(max_miss={3: 0.5})
+    u, mask = fitted().predict(X[80:], mask=MASK[80:]), MASK[80:]
+    accepted = fitted().deferral(0.5).accepts(u) & mask
+    assert (
+        accepted.any() and np.mean(u.prediction.argmax(-1) != targets()[80:], where=accepted) < 0.5
+    )
+    assert len(u[3:5].to_frame()) == mask[3:5].sum()
+
+
 def test_no_program_holds_more_than_a_few_tokens_logits(monkeypatch):
     weights = jnp.zeros((WIDTH, 32_000))
     x, y = np.zeros((16, 2048), int), np.zeros((16, 2048), int)

@@ -32,6 +32,13 @@ def test_fit_prints_columns_and_held_out_scores_and_draws(home):
     assert image.imread(home / "plot.png").std() > 0.05
 
 
+def test_the_whole_report_is_written_as_a_page(home, tmp_path):
+    files = "--out", tmp_path / "model", "--plot", tmp_path / "report.html", "--missing", "-1"
+    run("fit", home / "train.csv", *OUTCOMES, *files)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.startswith("<!doctype html>") and "200 held-out rows" in page and "<img" in page
+
+
 def test_the_order_of_rows_does_not_change_the_fit(file, training_rows):
     np.testing.assert_array_equal(
         training_rows(file(saved(SMALL[::-1]))), training_rows(file(CLEAN))

@@ -205,3 +205,9 @@ def test_calibration_leaves_out_held_back_rows_and_ends_with_an_update(tracked, 
         tracked.calibrate(*(array[-100:] for array in draw(ROWS)))
     with pytest.warns(UncertaintyWarning, match="drops the scores of calibrate"):
         assert "calibrated=False" in repr(tracked.calibrate(*new).update(*draw(10, 2)))
+
+
+def test_a_result_can_be_sliced(tracked, draw):
+    x, _, prediction = draw(8, seed=5)
+    u = tracked.predict(x, prediction)
+    np.testing.assert_allclose(u[5:].interval(), np.array(u.interval())[:, 5:], rtol=1e-6)
