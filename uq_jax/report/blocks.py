@@ -10,6 +10,7 @@ from uq_jax.table import Table, readable
 
 Methods = Mapping[str, Sequence[Arrays]]  # For each method, what it said under each seed.
 
+_FEWEST_TO_COMPARE = 20  # Fewer rows may all lack the rare miss that decides a figure.
 _STEPS_IN_AN_INTERVAL = 3  # Its ends are rounded outwards, to at most this part of its width.
 
 
@@ -77,6 +78,8 @@ def lines(
 
 def verdict(line: Line, figures: Sequence[Figure]) -> str:
     """In words, which differences in this line are beyond chance."""
+    if line.rows < _FEWEST_TO_COMPARE:
+        return f"So few rows cannot tell {line.method} from {line.against}."
     sides: dict[str, list[str]] = {"better": [], "worse": []}
     for figure in figures:
         found = line.figures[figure.name]

@@ -75,6 +75,17 @@ def test_the_true_noise_beats_a_constant_variance():
     assert panels(result) == ["Values and intervals", "Residuals", "Coverage", "Sparsification"]
 
 
+def test_a_verdict_needs_a_difference_beyond_chance_and_enough_rows():
+    def verdict(rows, other):
+        y, variance = Y[:rows], DEVIATION[:rows] ** 2
+        said = {"a": variance, "b": other(variance)}
+        forecasts = {name: report.gaussian(y, 0 * y, each) for name, each in said.items()}
+        return report.regression(y, forecasts).findings[-1]
+
+    assert verdict(2000, np.flip) == "Against b, a is better in NLPD, interval score, Spearman."
+    assert "no better or worse" in verdict(2000, np.copy) and "few rows" in verdict(5, np.flip)
+
+
 def test_a_forecasts_own_density_interval_and_level_are_used():
     forecast = report.Forecast([0, 0], [1, 2], ([-1, -1], [1, 1]), [-3, -5], level=0.5)
     figures = report.regression([0, 3], {"mine": forecast})["mine"]
