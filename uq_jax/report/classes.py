@@ -180,8 +180,10 @@ def _outcomes(
         panels.append(partial(drawing.by_segment, lines, drawn, "by true class", None))
     labels, note = {"segment": "true class", "rows": "rows"}, decision.note if decision else ""
     tables = [Block("The decision", lines, labels, note)]
-    if study.by is not None:
-        parts, by = study.by_segment(figures, model), f"by {study.by.name}"
+    shown = {line.segment for line in lines}  # The segments may be those very classes.
+    parts = [line for line in study.by_segment(figures, model) if line.segment not in shown]
+    if study.by is not None and parts:
+        by = f"by {study.by.name}"
         title = f"{'The decision' if decision else 'Errors'} {by}"
         tables.append(Block(title, parts, labels | {"segment": study.by.name}))
         panels.append(partial(drawing.by_segment, parts, drawn, by, None))

@@ -47,7 +47,9 @@ def test_the_decision_by_class_foreign_rows_and_the_gallery():
 
 def test_by_class_gives_the_scores_too():
     (x, y), u = digits()[2], digit_fit().predict(digits()[2][0])
-    found = digit_fit().report(x, y, by="class").estimate("risk", "AUROC", segment="class 8")
+    result = digit_fit().report(x, y, by="class")
+    assert not result.to_frame().duplicated(["segment", "method", "minus", "figure"]).any()
+    found = result.estimate("risk", "AUROC", segment="class 8")
     wrong = u.prediction.argmax(axis=1) != y
     assert found.value == pytest.approx(roc_auc_score(wrong[y == 8], u.risk[y == 8]))
 
