@@ -127,8 +127,7 @@ class Fitted:
         )
         sample = signals.Sample(source, self.parts, self._pooling)
         result = calibration.calibrate(source, sample.taken_from(chunks), strata, self._seen)
-        risks = None if result.mistakes is None else result.mistakes.risks
-        result = result._replace(watch=sample.watch(self._seen, risks))
+        result = result._replace(watch=sample.watch(self._seen, result))
         return dataclasses.replace(self, _calibration=result)
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:

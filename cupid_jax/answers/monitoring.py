@@ -14,7 +14,7 @@ from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.rows.checks import check_x
 from uq_jax import checks, monitoring
 from uq_jax.monitoring.monitor import labelled_rows
-from uq_jax.monitoring.readings import LEVEL, Outcomes, Readings, Signals, row_means
+from uq_jax.monitoring.readings import LEVEL, Outcomes, Readings, Signals, logarithm, row_means
 from uq_jax.rows import alignment, batches
 
 
@@ -48,7 +48,7 @@ class Monitor(monitoring.Monitor):
             return self._after(read)
         y, labelled = labels
         checks.same_rows(x=u.novelty, y=y)
-        known = _outcomes(u, y, counted & masks.spread(labelled, counted.shape))
+        known = self._outcomes(u, y, counted & masks.spread(labelled, counted.shape))
         return self._after(read, batches.take(known, labelled & usable), labelled[usable])
 
     @classmethod
@@ -67,9 +67,9 @@ class Monitor(monitoring.Monitor):
     def _readings(self, x: Any, u: Uncertainty, counted: np.ndarray) -> Readings:
         usual, measures = self._reference, _measures(u)
         scores = signals.scores(measures, counted)
-        expected = row_means(u.aleatoric if measures.clues is None else u.risk, counted)
-        if "risk" in usual.scores.names:
-            scores["risk"] = signals.log_odds(expected)
+        expected = row_means(u.variance if measures.clues is None else u.risk, counted)
+        if signals.RISK in usual.scores.names:
+            scores[signals.RISK] = signals.log_odds(expected)
         columns = signals.columns(check_x("x", x), self._fit._calibration.watch.arrays.tolist())
         answers = signals.answers(measures, len(usual.answers.names))
         return Readings(
@@ -79,17 +79,20 @@ class Monitor(monitoring.Monitor):
             expected=expected,
         )
 
+    def _outcomes(self, u: Uncertainty, y: np.ndarray, counted: np.ndarray) -> Outcomes:
+        y = u._kind.check_targets("y", y, counted, u._shape, 0)
+        found = signals.outcomes(u._kind, _measures(u), y, counted)
+        if u._clues is not None:
+            return found
+        losses = found.losses
+        if signals.MISSES in self._reference.losses.names:
+            misses = np.abs(y - u.prediction) / u._expected_error(self._fit._calibration.widths)
+            losses += Signals.of({signals.MISSES: logarithm(misses.ravel())})
+        low, high = u.interval(LEVEL)
+        return Outcomes(losses, found.errors, row_means((low <= y) & (y <= high), counted))
+
 
 def _measures(u: Uncertainty) -> Measures:
     """Without a classifier's probabilities, which for a large vocabulary are not at hand."""
     prediction = u.prediction if u._clues is None else None
     return Measures(prediction, prediction, u.aleatoric, u.epistemic, u.novelty, u._clues)
-
-
-def _outcomes(u: Uncertainty, y: np.ndarray, counted: np.ndarray) -> Outcomes:
-    y = u._kind.check_targets("y", y, counted, u._shape, 0)
-    found = signals.outcomes(u._kind, _measures(u), y, counted)
-    if u._clues is not None:
-        return found
-    low, high = u.interval(LEVEL)
-    return found._replace(covered=row_means((low <= y) & (y <= high), counted))

@@ -25,6 +25,7 @@ from uq_jax.storage import folders
 
 _MOST_COLUMNS = 4096  # A longer row is a recording rather than a table.
 _MOST_ANSWERS = 32  # Of more classes or outputs, each is too small a part to be watched alone.
+RISK, MISSES = "risk", "misses of the interval"  # Only where a row has one answer.
 _OF_AN_IMAGE = "brightness", "contrast", "sharpness"
 _NEARLY_SURE = 1e-4  # Single precision cannot rank risks that are nearer to 1 than this.
 
@@ -91,7 +92,7 @@ class Sample:
     def __init__(self, source: Source, parts: Split, pooling: Pooling) -> None:
         self._kind, self._boxed = source.shapes.layout.kind, is_black_box(parts)
         self._sample = reference.Sample()
-        self._one_risk_a_row = len(source.shapes.scores) == 1
+        self._one_answer = math.prod(source.shapes.scores[1:]) == 1
         self._hashes: list[np.ndarray] = []
         named = folders.named_leaves(self._inputs(source.first.x), "x")
         self._arrays = _watched(list(named.values()), parts, pooling, source.shapes)
@@ -108,19 +109,26 @@ class Sample:
                 scores=Signals.of(scores(measures, counted)),
                 columns=Signals(columns(self._inputs(x), self._arrays), self._columns),
                 answers=Signals(answers(measures, len(self._answers)), self._answers),
-                expected=row_means(measures.aleatoric, counted),
+                expected=None,  # `risk` and `variance` are calibrated by themselves.
             )
             self._sample.add(read, outcomes(self._kind, measures, y, counted))
             self._hashes.append(seen.hashes((x, y)))
 
-    def watch(self, fitted: Seen, risks: np.ndarray | None) -> Watch | None:
-        """From the rows that were not `fitted`. `risks` are of those that taught no risk."""
+    def watch(self, fitted: Seen, calibration: Any) -> Watch | None:
+        """From the rows that were not `fitted`, which gave this `calibration`.
+
+        Some of them taught the risk or the intervals' scale, so for those only the others count.
+        """
         fresh = ~fitted.refitted(np.concatenate(self._hashes))
-        if (result := self._sample.reference(fresh, rescale=risks is None)) is None:
+        if (result := self._sample.reference(fresh, rescale=False)) is None:
             return None
-        if risks is not None and self._one_risk_a_row and len(risks) >= reference.FEWEST_ROWS:
-            usual = Usual.of(Signals.of({"risk": log_odds(risks)}))
+        mistakes, widths = calibration.mistakes, calibration.widths
+        if mistakes and self._one_answer and len(mistakes.risks) >= reference.FEWEST_ROWS:
+            usual = Usual.of(Signals.of({RISK: log_odds(mistakes.risks)}))
             result = result._replace(scores=result.scores + usual)
+        if widths and self._one_answer:
+            usual = Usual.of(Signals.of({MISSES: logarithm(widths.scores.values.ravel())}))
+            result = result._replace(losses=result.losses + usual)
         return Watch(result, np.array(self._arrays, np.int32))
 
     def _inputs(self, x: Any) -> Any:

@@ -20,7 +20,7 @@ _KINDS = {
 }
 _ALARM = "#D55E00"
 # An error is drawn as the mean of at least so many rows: labels are noisier than estimates.
-_ESTIMATED_ROWS, _LABELLED_ROWS = 50, 200
+_ESTIMATED_ROWS, _LABELLED_ROWS = 150, 250
 
 
 class Marks(NamedTuple):
@@ -48,7 +48,7 @@ def stream(trace: Trace, rows: int, marks: Marks, measure: str) -> Figure:
     _errors(below, ends, trace.expected, _ESTIMATED_ROWS, "estimated without labels", "#0072B2")
     _errors(below, ends, trace.observed, _LABELLED_ROWS, "by the labels", _KINDS["labels"])
     below.axhline(marks.usual, color="0.4", linestyle=":", linewidth=1.3, label="at calibration")
-    below.set(xlabel="rows seen", ylabel=measure, xlim=(0, rows), ylim=(0, None))
+    below.set(xlabel="rows seen", ylabel=measure, xlim=(0, 1.02 * rows), ylim=(0, None))
     for ax in (above, below):
         if marks.began is not None:
             label = "from the change to the alarm" if ax is above else None

@@ -25,6 +25,9 @@ class Signals:
         """From at least one (N,) array."""
         return cls(np.column_stack(list(named.values())).astype(float), tuple(named))
 
+    def __add__(self, other: Self) -> Self:
+        return type(self)(np.hstack([self.values, other.values]), self.names + other.names)
+
 
 class Readings(NamedTuple):
     """Of N rows, without their labels.
@@ -63,12 +66,12 @@ def of_classes(wrong: np.ndarray, counted: np.ndarray) -> Outcomes:
 
 
 def of_values(residuals: np.ndarray, misses: np.ndarray, counted: np.ndarray) -> Outcomes:
-    """From (n, ...) targets less predictions, and the conformal scores that size the intervals."""
+    """From (n, ...) targets less predictions, and their sizes in their own deviations."""
     errors = row_means(np.square(residuals, dtype=float), counted)
     above = row_means(np.sign(residuals) * misses, counted)
     losses = {
         "squared error": logarithm(errors),
-        "misses of the interval": logarithm(row_means(misses, counted)),
+        "standardised error": logarithm(row_means(misses, counted)),
         "targets above the prediction": above,
         "targets below the prediction": -above,
     }

@@ -102,6 +102,9 @@ def test_regression_expects_the_squared_error_and_tests_the_coverage():
     x, y, deviation = problems.curve(400, 21)
     quiet = monitor.update(x[x[:, 0] > 0])
     assert quiet.alarm and quiet.error < monitor.error / 3
+    noisier = monitor.update(x, y + np.random.default_rng(0).normal(0, deviation)).report()
+    assert "misses of the interval" in [each.signal for each in noisier.changes if each.found]
+    assert noisier.coverage < 0.82
     biased = monitor.update(x, y + 0.7 * deviation).report()
     assert biased.changes[0].signal == "targets above the prediction" and biased.moved == ()
 
