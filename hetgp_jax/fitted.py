@@ -15,8 +15,8 @@ from hetgp_jax.answers import calibration, doubts, fading, linked, sharing
 from hetgp_jax.answers.fading import Fading
 from hetgp_jax.answers.latent import Latent
 from hetgp_jax.answers.uncertainty import Uncertainty
-from hetgp_jax.pure import model
-from hetgp_jax.pure.presets import MAX_BATCH_SIZE, Preset
+from hetgp_jax.pure import answering, model
+from hetgp_jax.pure.presets import Preset
 from hetgp_jax.rows import familiarity, novelty
 from hetgp_jax.rows.layout import Layout
 from hetgp_jax.rows.novelty import Novelty
@@ -32,7 +32,6 @@ from hetgp_jax.tracking.tracker import Tracker
 from uq_jax import checks, conformal
 from uq_jax.carrying import carried
 from uq_jax.frames.encoding import Encoding
-from uq_jax.hardware.compiling import quick_jit
 from uq_jax.monitoring import reference
 from uq_jax.monitoring.reference import Reference
 from uq_jax.rows import alignment, batches, seen
@@ -44,9 +43,6 @@ if TYPE_CHECKING:
     from uq_jax.report import Report
 
 _STATIC = {"static": True}
-# `predict` pads even one row to so many. Products of another shape would round differently, and
-# where the noise is tiny a row's variance would then depend on its batch by several percent.
-_BATCH_SIZE = 256
 
 
 @jax.tree_util.register_dataclass
@@ -95,11 +91,11 @@ class FittedGP:
         """The predictive distribution at `x`, where the black box gave `prediction`.
 
         `x` is (N, C), or a table, whose columns are found by name. The input is checked, and the
-        arrays are NumPy's. Any number of rows is taken, 256 at a time. A larger `batch_size` can
-        be quicker on an accelerator.
+        arrays are NumPy's. Any number of rows is taken. On an accelerator they go 256 at a time,
+        and a larger `batch_size` can be quicker.
         """
         labels = alignment.check(x=x, prediction=prediction)
-        size = _BATCH_SIZE if batch_size is None else checks.positive_int("batch_size", batch_size)
+        size = 0 if batch_size is None else checks.positive_int("batch_size", batch_size)
         cells, prediction = self._layout.read(x, prediction, warning=True)
         return alignment.remembering(labels, self._predicted(cells, prediction, size))
 
@@ -113,7 +109,7 @@ class FittedGP:
         self._precision.check(x)
         x = layout.inputs(cells, jnp)
         scaled = self._scaling.inputs(x, prediction, jnp)
-        found = _residuals(self.params, self._fading, self._scaling.seen, *scaled)
+        found = answering.residuals(self._answerer, *scaled)
         u = self._tracked(self._in_target_units(scaled, *found, prediction, jnp), x, prediction)
         return familiarity.marked(u, self._familiar, layout, cells, prediction, jnp)
 
@@ -249,6 +245,10 @@ class FittedGP:
         names = self.column_names, self._output_names
         return Layout(len(self._scaling.x.centre), self.output_shape, *names, encoding)
 
+    @property
+    def _answerer(self) -> answering.Answerer:
+        return answering.Answerer(self.params, self._fading, self._scaling.seen)
+
     def _predicted(self, cells: np.ndarray, prediction: np.ndarray, size: int = 0) -> Uncertainty:
         """`predict` for what `Layout.read` gave."""
         layout = self._layout
@@ -257,14 +257,8 @@ class FittedGP:
 
     def _answer(self, x: np.ndarray, prediction: np.ndarray, size: int = 0) -> Uncertainty:
         """For the GP's checked (N, C) inputs and (N, D) predictions, with no `unfamiliar`."""
-        size = min(max(size, _BATCH_SIZE), MAX_BATCH_SIZE)
-        held = jax.device_put((self.params, self._fading, self._scaling.seen))
-
-        def chunk(rows: tuple[np.ndarray, np.ndarray]) -> tuple[Any, ...]:
-            scaled = batches.pad(self._scaling.inputs(*rows), size)
-            return scaled, *_residuals_on_device(*held, *scaled)
-
-        scaled, residual, oddness = batches.map_rows(chunk, (x, prediction), size)
+        scaled = self._scaling.inputs(x, prediction)
+        residual, oddness = answering.on_host(self._answerer, *scaled, size)
         result = self._in_target_units(scaled, residual, oddness, prediction, np)
         return self._tracked(result, x, prediction)
 
@@ -299,7 +293,7 @@ class FittedGP:
     def _in_target_units(
         self, scaled: tuple[Any, Any], residual: Latent, oddness: Any, prediction: Any, xp: Any
     ) -> Uncertainty:
-        """From the GPs' `scaled` inputs, and (N, D) what `_residuals` gave for them."""
+        """From the GPs' `scaled` inputs, and (N, D) what `answering` gave for them."""
         scaling, link = self._scaling, self._link
         correction = scaling.offset[None] + scaling.unit[None] * residual.centre
         anchor, checked = prediction, scaling.nearest_checked(prediction, xp)
@@ -362,21 +356,3 @@ def restore(contents: Contents) -> FittedGP:
     """The inverse of `contents`."""
     record = fits.record(contents)
     return FittedGP(*record, _precision=Precision.of(record.scaling))
-
-
-def _residuals(
-    params: model.Params, fading: Fading, seen: Any, x: jax.Array, prediction: jax.Array
-) -> tuple[Latent, jax.Array]:
-    """(N, D) the distribution of the scaled residuals, and the rows' oddness."""
-
-    def one(output: tuple[Any, ...]) -> tuple[Latent, jax.Array]:
-        own_params, own_fading, column, ends = output
-        rows, box = jnp.column_stack([x, column]), jnp.column_stack([seen[0], ends])
-        latent = model.apply_beyond(own_params, rows, box, own_fading.loudest)
-        return latent, own_fading.oddness(rows, box)
-
-    found = jax.lax.map(one, (params, fading, prediction.T, seen[1].T))
-    return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), found)
-
-
-_residuals_on_device = quick_jit(_residuals)

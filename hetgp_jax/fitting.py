@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from hetgp_jax.answers import correction, doubts
+from hetgp_jax.answers import doubts
 from hetgp_jax.fitted import FittedGP
 from hetgp_jax.pure import presets
 from hetgp_jax.pure.presets import Preset
@@ -24,6 +24,7 @@ from hetgp_jax.settings import Settings
 from hetgp_jax.storage.notes import Notes
 from hetgp_jax.supports.support import Support
 from hetgp_jax.tracking.history import History
+from hetgp_jax.training import correction, finishing
 from hetgp_jax.training.loop import Model, Training
 from uq_jax import checks
 from uq_jax.frames.encoding import is_table
@@ -117,7 +118,7 @@ def fit(
     training = Training(sample, settings, source)
     checked = np.unique(np.concatenate([each.order[:_CHECKED_ROWS] for each in training.outputs]))
     some_rows = batches.take(sample.rows, checked)
-    with _compiling_predict(_fitted(training.as_it_stands(), training, sample), some_rows):
+    with _compiling_the_rest(training, sample):
         fitted = _fitted(training.run(), training, sample)
     hashes = seen.hashes((sample.rows.x, sample.rows.y))
     if history is not None:
@@ -176,15 +177,20 @@ def _fitted(model: Model, training: Training, sample: Sample) -> FittedGP:
 
 
 @contextlib.contextmanager
-def _compiling_predict(untrained: FittedGP, rows: Rows) -> Iterator[None]:
-    """One core compiles `predict` while another compiles the training step."""
+def _compiling_the_rest(training: Training, sample: Sample) -> Iterator[None]:
+    """While one core compiles the training step, another compiles all that follows training."""
+    untrained, params = (
+        _fitted(training.as_it_stands(), training, sample),
+        training.runs[0].state.params,
+    )
 
     @jax.enable_x64(jax.enable_x64.value)  # A new thread would not inherit that from a `with`.
-    def predict() -> None:
-        untrained._answer(rows.x[:1], rows.prediction[:1])
+    def warm_up() -> None:
+        finishing.warm_up(params, training.outputs[0])
+        untrained._answer(sample.rows.x[:1], sample.rows.prediction[:1])
 
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(predict)
+        pool.submit(warm_up)
         yield
 
 

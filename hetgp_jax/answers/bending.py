@@ -8,21 +8,14 @@ the last keep their distance from it.
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtri
 
-from hetgp_jax.answers import predictive
+from hetgp_jax.answers import quantiles
 from hetgp_jax.answers.latent import Latent, namespace
-from hetgp_jax.likelihoods import Components
 
 # The median, and the ends of the 50%, 80%, 90%, 95% and 99% intervals.
 LEVELS = np.array([0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995])
 SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
-# In typical deviations of the noise, and closest where most of it lies.
-_GRID = np.sinh(np.linspace(-4.5, 4.5, 32, dtype=np.float32))
-_LEAST_TAIL = 1e-6
 
 
 class Bent(NamedTuple):
@@ -39,8 +32,9 @@ class Bent(NamedTuple):
     def of(cls, latent: Latent, scores: Any) -> Self:
         """With the (..., K) rising `scores` to which each target's quantiles move."""
         xp = namespace(latent, scores)
-        before = xp.asarray(latent.each(_quantiles, 0.0), float)
-        usual = xp.broadcast_to(SCORES, before.shape)
+        usual = xp.broadcast_to(SCORES, scores.shape)
+        # Any rising values would do, so it is not worth solving for each.
+        before = xp.asarray(latent.across(quantiles.rough_quantiles, usual), float)
         slopes = xp.diff(before) / xp.diff(usual)
         after = _along(xp.moveaxis(scores, -1, 0), usual, before, slopes[..., 0], slopes[..., -1])
         return cls(latent, before, xp.moveaxis(after, 0, -1))
@@ -77,14 +71,6 @@ class Bent(NamedTuple):
         standard = (value.reshape(-1, *self.centre.shape) - centre) / deviation
         found = _along(standard, sources, targets, *np.ones((2, *self.centre.shape), np.float32))
         return (centre + deviation * found).reshape(value.shape)
-
-
-def _quantiles(components: Components, spread: predictive.Spread, _: jax.Array) -> jax.Array:
-    """Near enough, at a sixth of the cost of solving for each: any rising values would do."""
-    log_variance = jnp.sum(jnp.exp(components.log_weight) * jnp.log(components.variance))
-    grid = jnp.sqrt(spread.epistemic + jnp.exp(spread.log_noise.mean + log_variance)) * _GRID
-    tails = jax.vmap(predictive.lower_tail, (None, None, 0))(components, spread, grid)
-    return jnp.interp(SCORES, ndtri(jnp.clip(tails, _LEAST_TAIL, 1 - _LEAST_TAIL)), grid)
 
 
 def _along(at: Any, sources: Any, targets: Any, first_slope: Any, last_slope: Any) -> Any:

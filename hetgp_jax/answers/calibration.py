@@ -77,12 +77,12 @@ class Conformal(NamedTuple):
         """The latent's draws, each moved to the calibrated quantile of the level that it had."""
         plain = self.latent.draws(*arguments)
         xp, ranks = namespace(self[:3], plain), self._ranks()
+        levels = 1 - 2 * self.latent.tail(plain, 1)
 
-        def moved(draw: Any) -> Any:
-            level = 1 - 2 * self.latent.tail(draw, 1)
+        def moved(level: Any) -> Any:
             return self.reaches.value(ranks.at(xp.abs(level)), xp.sign(level))
 
-        return np.stack([moved(draw) for draw in plain]) if xp is np else jax.lax.map(moved, plain)
+        return np.stack(list(map(moved, levels))) if xp is np else jax.lax.map(moved, levels)
 
     def _ranks(self) -> "_Ranks":
         scores, rows = self.scores, len(self.latent.centre)

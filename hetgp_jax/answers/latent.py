@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hetgp_jax.answers import predictive
+from hetgp_jax.answers import predictive, quantiles
 from hetgp_jax.answers.sharing import Shared
 from hetgp_jax.likelihoods import Components
 from uq_jax.hardware.compiling import quick_jit
@@ -42,12 +42,16 @@ class Latent(NamedTuple):
     def quantile(self, tail: Any, side: Any) -> Any:
         """The value beyond which a share `tail` lies: below it for `side` -1, above it for 1."""
         # An upper quantile is a lower one of the mirror image, which keeps small tails accurate.
-        standard = self.each(predictive.lower_quantile, tail, mirror=-side)
+        standard = self.across(quantiles.lower_quantile, tail, mirror=-side)
         return self.centre - side * self.deviation * standard
 
     def tail(self, value: Any, side: Any) -> Any:
-        """The inverse of `quantile`: the share that lies beyond `value`."""
-        return self.each(predictive.lower_tail, -side * self.standard(value), mirror=-side)
+        """The inverse of `quantile`. `value` may have one more first axis than the targets."""
+        if np.ndim(value) <= self.centre.ndim:
+            return self.across(quantiles.lower_tail, -side * self.standard(value), mirror=-side)
+        xp, errors = namespace(self, value), (value - self.centre[None]) / self.deviation[None]
+        found = self.across(quantiles.lower_tails, xp.moveaxis(-side * errors, 0, -1), -side)
+        return xp.moveaxis(found, -1, 0)
 
     def log_prob(self, value: Any) -> Any:
         """The log density."""
@@ -81,14 +85,23 @@ class Latent(NamedTuple):
 
         `argument` is one number, or a pytree of arrays whose shapes start with the targets'.
         """
+        return self._mapped(_vectorised, function, argument, mirror)
+
+    def across(self, function: Callable[..., Any], argument: Any, mirror: Any = 1) -> Any:
+        """`each` for a function of `quantiles`, which takes all targets at once."""
+        return self._mapped(_targets_last, function, argument, mirror)
+
+    def _mapped(
+        self, how: Callable[..., Any], function: Callable[..., Any], argument: Any, mirror: Any
+    ) -> Any:
         xp, shape = namespace(self, argument, mirror), self.centre.shape
         if np.isscalar(argument):
             argument = xp.full(shape, argument)
         arrays = self._standardised(mirror), argument
         if xp is jnp:
-            return _vectorised(function, *arrays)
+            return how(function, *arrays)
         size = min(_CHUNK_ROWS, _CHUNK_TARGETS // math.prod(shape[1:]))
-        return batches.map_rows(lambda chunk: _on_device(function, *chunk), arrays, size)
+        return batches.map_rows(lambda chunk: _on_device(how, function, *chunk), arrays, size)
 
     def _standardised(self, mirror: Any) -> "_Standard":
         variance, xp = self.aleatoric + self.epistemic, namespace(self, mirror)
@@ -128,19 +141,28 @@ def _vectorised(function: Callable[..., Any], standard: _Standard, argument: Any
     return mapped(standard, argument)
 
 
+def _targets_last(function: Callable[..., Any], standard: _Standard, argument: Any) -> Any:
+    shape = standard.mirror.shape
+    rows, argument = jax.tree.map(
+        lambda leaf: leaf.reshape(math.prod(shape), *leaf.shape[len(shape) :]), (standard, argument)
+    )
+    components, spread = jax.vmap(_Standard.of_one, out_axes=-1)(rows)
+    found = function(components, spread, jax.tree.map(jnp.transpose, argument))
+    return jax.tree.map(lambda leaf: leaf.T.reshape((*shape, *leaf.shape[:-1])), found)
+
+
 def _draws(
     common: jax.Array, own: jax.Array, standard: _Standard, loadings: jax.Array, count: int
 ) -> jax.Array:
     """(N, ..., count) in standard units."""
     causes = jax.random.normal(common, (*loadings.shape[1:], count))
     shared = jnp.einsum("n...m,...ms->n...s", loadings, causes, precision="highest")
-    rest = jnp.sqrt(jnp.maximum(1 - jnp.sum(loadings**2, axis=-1, keepdims=True), 0))
-    for_mean, for_noise, for_choice = jax.random.split(own, 3)
-    error = shared + rest * jax.random.normal(for_mean, shared.shape)
+    rest = jnp.maximum(1 - jnp.sum(loadings**2, axis=-1), 0)
+    for_noise, for_choice = jax.random.split(own)
     scores = jax.random.normal(for_noise, (*standard.mirror.shape, 2, count))
     choice = jax.random.uniform(for_choice, shared.shape)
-    return _vectorised(predictive.drawn, standard, (error, scores, choice))
+    return _vectorised(predictive.drawn, standard, (shared, rest, scores, choice))
 
 
-_on_device = quick_jit(_vectorised, static_argnums=0)
+_on_device = quick_jit(lambda how, *arguments: how(*arguments), static_argnums=(0, 1))
 _draws_on_device = quick_jit(_draws, static_argnums=4)

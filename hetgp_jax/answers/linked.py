@@ -1,6 +1,5 @@
 """The mass, density and moments of targets that come from a `Latent` through a `Link`."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.stats import norm
 
-from hetgp_jax.answers import predictive
+from hetgp_jax.answers import predictive, quantiles
 from hetgp_jax.answers.bending import Bent
 from hetgp_jax.answers.latent import Latent, namespace
 from hetgp_jax.gp import tails
@@ -19,8 +18,7 @@ from uq_jax.rows import batches
 _ENDLESS = 1e6  # Deviations, for the width of a cell that has only one end.
 _LEAST_TAIL = 1e-6  # That float32 can find a quantile for.
 _CHUNK_TARGETS = 2**14  # Each takes a few numbers for every knot, on the host.
-# Moments average over g by Gauss-Hermite with three nodes.
-_NODES, _WEIGHTS = np.array([[-(3**0.5), 0, 3**0.5], [1 / 6, 2 / 3, 1 / 6]], np.float32)
+_NODES = 3  # Of Gauss-Hermite, by which moments average over g.
 _LEAST_VARIANCE = 1e-9  # Of the latent one's, for a target that is all but sure to be on a bound.
 
 
@@ -106,7 +104,7 @@ def _moments(latent: Latent, link: Link, xp: Any) -> Moments:
         slope=xp.where(flat, 0, 1 / link.slopes),
         rounding=xp.where(flat, 0, (2 * half / unit) ** 2 / 12),
     )
-    mean, variance, response = latent.each(_of_pieces, pieces)
+    mean, variance, response = latent.across(_of_pieces, pieces)
     mean = xp.clip(typical + deviation * mean, link.low, link.high)
     epistemic = response**2 * latent.epistemic
     least = _LEAST_VARIANCE * deviation**2
@@ -116,27 +114,30 @@ def _moments(latent: Latent, link: Link, xp: Any) -> Moments:
 def _of_pieces(
     components: Components, spread: predictive.Spread, pieces: _Pieces
 ) -> tuple[jax.Array, ...]:
-    """One target's mean and variance, and its mean's derivative in the latent mean."""
-    location, deviation = (
-        a.reshape(-1, 1) for a in predictive.given_noise(components, spread, _NODES)
-    )
-    weight = jnp.outer(jnp.exp(components.log_weight), jnp.asarray(_WEIGHTS)).reshape(-1, 1)
-    ends, total = pieces.ends[None], functools.partial(jnp.sum, axis=0)
-    # The integrals of 1, z and z^2 past each end, over all the Gaussians.
-    score = (location - ends) / deviation
-    beyond, height = weight * tails.below(score), weight * norm.pdf(score)
+    """(T,) the targets' means and variances, and each mean's derivative in the latent mean."""
+    mixture = quantiles.Gaussians.of(components, spread, _NODES)
+    location, deviation = mixture.location, 1 / mixture.precision
     square = location**2 + deviation**2
-    past = (
-        total(beyond),
-        total(location * beyond + deviation * height),
-        total(square * beyond + deviation * (location + ends) * height),
-    )
-    whole = jnp.ones(()), jnp.sum(weight * location), jnp.sum(weight * square)
+
+    def past(end: jax.Array) -> tuple[jax.Array, ...]:
+        """The integrals of 1, z and z^2 past an `end`, and the density there."""
+        score = (location - end[None]) * mixture.precision
+        beyond, height = tails.below(score), norm.pdf(score)
+        return (
+            mixture.total(beyond),
+            mixture.total(location * beyond + deviation * height),
+            mixture.total(square * beyond + deviation * (location + end[None]) * height),
+            mixture.total(height * mixture.precision),
+        )
+
+    *integrals, density = jax.lax.map(past, pieces.ends)
+    whole = jnp.ones(location.shape[1]), mixture.total(location), mixture.total(square)
     mass, first, second = (
-        -jnp.diff(each, prepend=start, append=0) for each, start in zip(past, whole, strict=True)
+        -jnp.diff(each, axis=0, prepend=start[None], append=0)
+        for each, start in zip(integrals, whole, strict=True)
     )
     _, a, b, rounding = pieces
-    mean = jnp.sum(a * mass + b * first)
-    variance = jnp.sum((a**2 + rounding) * mass + 2 * a * b * first + b**2 * second) - mean**2
-    jumps = jnp.diff(a) + jnp.diff(b) * pieces.ends
-    return mean, variance, jnp.sum(b * mass) + jnp.sum(jumps * total(height / deviation))
+    mean = jnp.sum(a * mass + b * first, axis=0)
+    squares = jnp.sum((a**2 + rounding) * mass + 2 * a * b * first + b**2 * second, axis=0)
+    jumps = jnp.diff(a, axis=0) + jnp.diff(b, axis=0) * pieces.ends
+    return mean, squares - mean**2, jnp.sum(b * mass, axis=0) + jnp.sum(jumps * density, axis=0)

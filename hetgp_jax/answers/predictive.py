@@ -12,14 +12,9 @@ from hetgp_jax.gp import tails
 from hetgp_jax.gp.gaussians import Marginal
 from hetgp_jax.likelihoods import Components
 
-# Quantiles average over g by Gauss-Hermite, which is exact enough in the bulk.
-_NODES, _WEIGHTS = np.array(np.polynomial.hermite_e.hermegauss(12), np.float32)
-_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 # Densities use an even grid of g, in its standard scores: from where its own density is negligible
 # to well past the integrand's peak, in steps that stay under one deviation up to the last peak.
 _GRID_POINTS, _GRID_START, _PAST_PEAK, _LAST_PEAK = 64, -6, 8, 50
-# Bisection on a sinh scale: a first step of 8 spans 1e6 units, and the last is under 1e-3.
-_FIRST_HALVING, _HALVINGS = 8, 15
 
 
 class Spread(NamedTuple):
@@ -90,35 +85,17 @@ def _over_noise(
     return jax.nn.logsumexp(each) + jnp.log(step)
 
 
-def lower_tail(components: Components, spread: Spread, error: jax.Array) -> jax.Array:
-    """The share of residuals that fall below `error`."""
-    location, deviation = given_noise(components, spread, _NODES)
-    weight = jnp.outer(jnp.exp(components.log_weight), jnp.asarray(_WEIGHTS))
-    return jnp.sum(weight * tails.below((error - location) / deviation)) / jnp.sum(weight)
-
-
-def lower_quantile(components: Components, spread: Spread, tail: jax.Array) -> jax.Array:
-    """The inverse of `lower_tail`."""
-    unit = jnp.sqrt(spread.epistemic + jnp.exp(spread.log_noise.mean))
-
-    def excess(error: jax.Array) -> jax.Array:
-        return lower_tail(components, spread, error) - tail
-
-    def halve(index: jax.Array, at: jax.Array) -> jax.Array:
-        return at - jnp.sign(excess(unit * jnp.sinh(at))) * _FIRST_HALVING * 0.5**index
-
-    # After bisection a Newton step polishes the root, and gives it the derivatives that it lacks.
-    at = jax.lax.fori_loop(0, _HALVINGS, halve, jnp.zeros_like(unit))
-    root = jax.lax.stop_gradient(unit * jnp.sinh(at))
-    value, density = jax.jvp(excess, (root,), (jnp.ones_like(root),))
-    return root - value / jax.lax.stop_gradient(density)
-
-
 def drawn(components: Components, spread: Spread, chance: tuple[jax.Array, ...]) -> jax.Array:
-    """(S,) residuals from `chance`: (S,) standard errors of f, (2, S) normal and (S,) uniform."""
-    error, (for_scale, for_noise), choice = chance
+    """(S,) residuals.
+
+    Args:
+        chance: The (S,) part of f's standard error that rows share, the share of its variance that
+            is this row's own, and then (2, S) normal and (S,) uniform draws.
+    """
+    shared, own, (for_scale, for_noise), choice = chance
     passed = jnp.cumsum(jnp.exp(components.log_weight))[:-1, None] < choice[None]
     which = jnp.sum(passed, axis=0)
-    noise = components.location[which] + jnp.sqrt(components.variance)[which] * for_noise
     scale = jnp.exp((spread.log_noise.mean + jnp.sqrt(spread.log_noise.variance) * for_scale) / 2)
-    return jnp.sqrt(spread.epistemic) * error + scale * noise
+    deviation = jnp.sqrt(own * spread.epistemic + scale**2 * components.variance[which])
+    mean = jnp.sqrt(spread.epistemic) * shared + scale * components.location[which]
+    return mean + deviation * for_noise

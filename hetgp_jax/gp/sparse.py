@@ -50,9 +50,24 @@ class Covariances(NamedTuple):
 @jax.default_matmul_precision("highest")
 def covariances(gp: SparseGP, x: jax.Array) -> Covariances:
     """All that q(f) needs of the kernel, at each row of (N, C) `x`."""
+    return Covariances(_gram(gp), gp.kernel(gp.inducing, x), gp.kernel(x))
+
+
+def root(gp: SparseGP) -> jax.Array:
+    """(M, M) the inverse of L, which is the same for all rows."""
+    return inverse_root(_gram(gp))
+
+
+@jax.default_matmul_precision("highest")
+def marginal_at(gp: SparseGP, root: jax.Array, x: jax.Array) -> Marginal:
+    """`marginal` at (N, C) `x`, given the GP's `root`."""
+    return _moments(root @ gp.kernel(gp.inducing, x), gp.kernel(x), gp.posterior, 1.0)[0]
+
+
+@jax.default_matmul_precision("highest")
+def _gram(gp: SparseGP) -> jax.Array:
     gram = gp.kernel(gp.inducing, gp.inducing)
-    gram *= 1 + JITTER * np.eye(len(gram), dtype=gram.dtype)
-    return Covariances(gram, gp.kernel(gp.inducing, x), gp.kernel(x))
+    return gram * (1 + JITTER * np.eye(len(gram), dtype=gram.dtype))
 
 
 @jax.default_matmul_precision("highest")
@@ -77,12 +92,18 @@ def marginal(kernel: Covariances, posterior: Posterior, strictness: Any = 1.0) -
 def _marginal(kernel: Covariances, posterior: Posterior, strictness: Any) -> tuple[Marginal, Any]:
     root = inverse_root(kernel.gram)
     features = root @ kernel.cross
-    # Rounding alone can make either variance negative.
-    explained = jnp.sum(features**2, axis=0)
-    unexplained = jnp.maximum(kernel.prior - explained, _ROUNDING * kernel.prior)
-    uncertain = jnp.maximum(jnp.sum((posterior.covariance @ features) * features, axis=0), 0)
-    found = Marginal(posterior.mean @ features, strictness * unexplained + uncertain)
+    found, unexplained = _moments(features, kernel.prior, posterior, strictness)
     return found, (root, features, unexplained)
+
+
+def _moments(
+    features: jax.Array, prior: jax.Array, posterior: Posterior, strictness: Any
+) -> tuple[Marginal, jax.Array]:
+    """q(f) from whitened (M, N) `features`, and the variance that they leave unexplained."""
+    # Rounding alone can make either variance negative.
+    unexplained = jnp.maximum(prior - jnp.sum(features**2, axis=0), _ROUNDING * prior)
+    uncertain = jnp.maximum(jnp.sum((posterior.covariance @ features) * features, axis=0), 0)
+    return Marginal(posterior.mean @ features, strictness * unexplained + uncertain), unexplained
 
 
 @marginal.defjvp

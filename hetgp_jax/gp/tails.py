@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.stats import norm
 
-# With t = 3 / (3 + x), the log of the tail past x is log t - x^2 / 2 plus a smooth function of t.
-# This is its least-squares polynomial in 2 t - 1, highest power first. It is right within 3e-7.
+# With t = 3 / (3 + x), the tail past x is t exp(-x^2 / 2) times a smooth function of t. This is its
+# least-squares polynomial in 2 t - 1, highest power first. It is right within 1e-7 of itself.
 _POLYNOMIAL = (
-    *(0.00024957201, -0.00046315838, -0.001521599, 0.0031288498, 0.0067933665),
-    *(-0.014899803, -0.041910542, 0.071463785, 0.69859109, -1.4145789),
+    *(-4.1056166e-05, -4.2561454e-05, 0.00034257763, 0.0003112506, -0.0023240829),
+    *(-0.0034777122, 0.0157549, 0.07667146, 0.16977726, 0.24302792),
 )
 # Across less than this, in the scale on which the density changes, a mass is a density times a
 # width to four digits, where a difference of two tails would have few left.
@@ -27,7 +27,7 @@ def _past(distance: jax.Array) -> tuple[jax.Array, jax.Array]:
     smooth = jnp.zeros_like(t)
     for coefficient in _POLYNOMIAL:
         smooth = smooth * (2 * t - 1) + coefficient
-    return t, smooth - distance**2 / 2
+    return t * smooth, -(distance**2) / 2
 
 
 @jax.custom_jvp

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from hetgp_jax.gp import sparse
-from hetgp_jax.gp.gaussians import Posterior, inverse_root
+from hetgp_jax.gp.gaussians import Posterior
 from hetgp_jax.gp.sparse import SparseGP
 from hetgp_jax.hiding.closeness import Closeness, squared_distances
 from hetgp_jax.hiding.stand_ins import Groups, averages
@@ -50,16 +50,16 @@ def hidden(
 
     # The new mean is the nearest to the old one, at the rows and by the prior's measure together.
     # A row that the new points describe less well counts for less, or it would bend the others.
-    features = _features(moved, x)
-    lost = np.maximum(np.sum(_features(gp, x) ** 2 - features**2, axis=1), 0)
+    after = features(moved, x)
+    lost = np.maximum(np.sum(features(gp, x) ** 2 - after**2, axis=1), 0)
     counted = evidence.precision / (1 + evidence.precision * lost)
-    wanted = np.asarray(_projected_mean(gp, moved)) + (counted * evidence.mean) @ features
-    mean = np.linalg.solve(_precision(features, counted), wanted)
+    wanted = _projected_mean(gp, moved) + (counted * evidence.mean) @ after
+    mean = np.linalg.solve(_precision(after, counted), wanted)
     # The new covariance is the one that it would have, had stand-ins been the rows.
     draws = math.ceil(_LEAST_STAND_INS / len(x))
     many = groups.of_rows(np.tile(np.arange(len(x)), draws))
     shared = averages(groups.labels, evidence.precision)[many.labels] / draws
-    covariance = np.linalg.inv(_precision(_features(moved, many.stand_ins(for_rows)), shared))
+    covariance = np.linalg.inv(_precision(features(moved, many.stand_ins(for_rows)), shared))
     dtype = gp.inducing.dtype
     return moved._replace(posterior=Posterior(mean.astype(dtype), covariance.astype(dtype)))
 
@@ -77,27 +77,27 @@ def _cleared(
     return points
 
 
-def _precision(features: np.ndarray, each: np.ndarray) -> np.ndarray:
-    """(M, M) the whitened posterior's, given rows' (N, M) `features` and (N,) precisions."""
-    return np.eye(features.shape[1]) + (features.T * each) @ features
+def _precision(whitened: np.ndarray, each: np.ndarray) -> np.ndarray:
+    """(M, M) the whitened posterior's, given rows' (N, M) features and (N,) precisions."""
+    return np.eye(whitened.shape[1]) + (whitened.T * each) @ whitened
 
 
-def _features(gp: SparseGP, x: np.ndarray) -> np.ndarray:
+def features(gp: SparseGP, x: np.ndarray) -> np.ndarray:
     """(N, M) how the whitened inducing values add up to the GP's value at each row."""
-    return batches.map_rows(lambda chunk: _whitened(gp, chunk), x, _CHUNK_ROWS)
+    chunks = (x[start : start + _CHUNK_ROWS] for start in range(0, len(x), _CHUNK_ROWS))
+    found = [_whitened(gp, batches.pad(rows, _CHUNK_ROWS))[1] for rows in chunks]
+    return np.concatenate(found)[: len(x)]
 
 
-@once_jit
-@jax.default_matmul_precision("highest")
-def _whitened(gp: SparseGP, x: Any) -> jax.Array:
-    kernel = sparse.covariances(gp, x)
-    return (inverse_root(kernel.gram) @ kernel.cross).T
-
-
-@once_jit
-@jax.default_matmul_precision("highest")
-def _projected_mean(gp: SparseGP, moved: SparseGP) -> jax.Array:
+def _projected_mean(gp: SparseGP, moved: SparseGP) -> np.ndarray:
     """(M,) the whitened values that the mean of `gp` has at the inducing points of `moved`."""
-    before, after = (sparse.covariances(each, moved.inducing) for each in (gp, moved))
-    values = (gp.posterior.mean @ inverse_root(before.gram)) @ before.cross
-    return inverse_root(after.gram) @ values
+    root, _ = _whitened(moved, batches.pad(moved.inducing[:1], _CHUNK_ROWS))
+    return np.asarray(root) @ (features(gp, moved.inducing) @ gp.posterior.mean)
+
+
+@once_jit
+@jax.default_matmul_precision("highest")
+def _whitened(gp: SparseGP, x: Any) -> tuple[jax.Array, jax.Array]:
+    """The GP's root, and the features of `x`. One program gives both, as compiling is the cost."""
+    root = sparse.root(gp)
+    return root, (root @ gp.kernel(gp.inducing, x)).T

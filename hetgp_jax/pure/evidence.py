@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from hetgp_jax.gp import sparse
 from hetgp_jax.gp.gaussians import Marginal
 from hetgp_jax.pure import model
 from hetgp_jax.pure.model import Params
@@ -26,15 +27,22 @@ class Evidence(NamedTuple):
 
 def of_rows(params: Params, x: jax.Array, residual: Any) -> list[Evidence]:
     """For the mean's GP and for the noise's, from (N, C) `x` and (N,) `residual`."""
+    priors = model.priors(params, x)
 
     def expected(latent: tuple[Marginal, Marginal]) -> jax.Array:
-        return model.expected(model.priors(params, x), residual, latent).sum()
-
-    def slopes(place: int) -> jax.Array:
-        return jax.grad(lambda x: model.marginals(params, x)[place].mean.sum())(x)
+        return model.expected(priors, residual, latent).sum()
 
     # As in the last round of training, what the inducing points miss does not count as noise.
-    latent = model.marginals(params, x, strictness=0.0)
-    pulls = jax.grad(expected)(latent)
-    means = latent[0].mean, latent[1].mean - params.noise_level
-    return [Evidence(means[i], jnp.maximum(-2 * pulls[i].variance, 0), slopes(i)) for i in range(2)]
+    mean = sparse.marginal(priors.mean, params.mean.posterior, 0.0)
+    noise = sparse.marginal(priors.noise, params.noise.posterior)
+    pulls = jax.grad(expected)((mean, noise._replace(mean=noise.mean + params.noise_level)))
+    return [
+        Evidence(found.mean, jnp.maximum(-2 * pull.variance, 0), _slopes(gp, x))
+        for gp, found, pull in zip((params.mean, params.noise), (mean, noise), pulls, strict=True)
+    ]
+
+
+@jax.default_matmul_precision("highest")
+def _slopes(gp: sparse.SparseGP, x: jax.Array) -> jax.Array:
+    weights = gp.posterior.mean @ sparse.root(gp)
+    return jax.grad(lambda x: jnp.sum(weights @ gp.kernel(gp.inducing, x)))(x)

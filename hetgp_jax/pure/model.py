@@ -137,15 +137,27 @@ def apply(params: Params, x: jax.Array) -> Uncertainty:
     return Uncertainty(*latent[:3], centre=latent.centre, _latent=latent, _shared=shared)
 
 
-def apply_beyond(params: Params, x: jax.Array, seen: jax.Array, loudest: jax.Array) -> Latent:
+def roots(params: Params) -> tuple[jax.Array, jax.Array]:
+    """What `apply_beyond` needs of the two kernels, whatever the rows."""
+    return sparse.root(params.mean), sparse.root(params.noise)
+
+
+def apply_beyond(
+    params: Params,
+    roots: tuple[jax.Array, jax.Array],
+    x: jax.Array,
+    seen: jax.Array,
+    loudest: jax.Array,
+) -> Latent:
     """`apply`, where rows outside the (2, C) box `seen` are at least as noisy as its nearest point.
 
     A linear kernel term would carry a falling noise on, and narrow the intervals far from the data.
     The noise's GP gives at most `loudest`.
     """
-    mean, log_noise = marginals(params, x)
-    _, nearest = marginals(params, jnp.clip(x, seen[:1], seen[1:]))
-    held = jnp.minimum(jnp.maximum(log_noise.mean, nearest.mean), params.noise_level + loudest)
+    mean = sparse.marginal_at(params.mean, roots[0], x)
+    log_noise = sparse.marginal_at(params.noise, roots[1], x)
+    nearest = sparse.marginal_at(params.noise, roots[1], jnp.clip(x, seen[:1], seen[1:]))
+    held = params.noise_level + jnp.minimum(jnp.maximum(log_noise.mean, nearest.mean), loudest)
     return _latent(params, x, mean, log_noise._replace(mean=held))
 
 

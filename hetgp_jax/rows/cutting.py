@@ -1,5 +1,6 @@
 """Cuts one output's range into the pieces of its link, and measures rows along them."""
 
+from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ _POINT, _ENDLESS, _WILDEST, _LARGE = 1e-6, 1e6, 1e3, 10.0
 # Rounding does not show in residuals whose deviation is more than this.
 _VISIBLE_STEPS = 10.0
 _ROWS = 8192  # Show the usual lengths well enough.
+_NORMAL = NormalDist()  # SciPy's is slow to import.
 
 
 class Cutting(NamedTuple):
@@ -135,27 +137,25 @@ def _knots(support: Support, ordered: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _among(ordered: np.ndarray) -> np.ndarray:
     """Averages of `SEVERAL` rising targets, at ranks that would be even for Gaussian ones."""
-    from scipy.special import ndtr, ndtri  # It is slow to import.
-
     rows = len(ordered)
     if rows < 4 * SEVERAL:
         return ordered.mean(keepdims=True) if rows >= SEVERAL else ordered[:0]
     count = int(np.clip(rows**0.5 / _ROOT_ROWS_A_KNOT, 2, _MOST_KNOTS))
-    outermost = ndtri(max(_OUTERMOST_SHARE, 1.5 * SEVERAL / rows))
-    middles = (rows * ndtr(np.linspace(outermost, -outermost, count))).astype(int)
+    outermost = _NORMAL.inv_cdf(max(_OUTERMOST_SHARE, 1.5 * SEVERAL / rows))
+    middles = (rows * np.vectorize(_NORMAL.cdf)(np.linspace(outermost, -outermost, count))).astype(
+        int
+    )
     starts = middles - SEVERAL // 2
     return np.array([summaries.mean(ordered[start : start + SEVERAL]) for start in starts])
 
 
 def _normal(knots: np.ndarray, base: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """(J + 1,) about the log slopes that would make the `ordered` targets Gaussian."""
-    from scipy.special import ndtri
-
     at_most, under = (np.searchsorted(ordered, knots, side) for side in ("right", "left"))
     # A row is added to each piece, so that none is flat.
     added = np.cumsum(np.diff(knots, prepend=-np.inf) > 0)
     below = np.where(knots < ordered[-1], at_most, under) + added
-    scores = ndtri(below / (len(ordered) + added[-1] + 1))
+    scores = np.vectorize(_NORMAL.inv_cdf)(below / (len(ordered) + added[-1] + 1))
     measured = np.flatnonzero((np.diff(knots) > 0) & (base[1:-1] == 0) & (np.diff(scores) > 0))
     if not len(measured):
         return np.zeros(KNOTS + 1)

@@ -14,11 +14,11 @@ _SHARE_OF_DISTANCE = 0.9  # That the columns which pass start with, unless they 
 
 def log_relevance(x: np.ndarray, residual: np.ndarray) -> np.ndarray:
     """(C,) for (N, C) `x`: raised where a column alone tells of the residuals."""
-    from scipy.special import chdtri  # It is slow to import.
-
     variance = x.var(0)
     if (columns := np.count_nonzero(variance)) <= _MANY_COLUMNS:
         return np.zeros(x.shape[1])
+    from scipy.special import chdtri  # It is slow to import.
+
     # Ranks of the residuals show a change of their mean, and ranks of their sizes one of the noise.
     signs = [_scores(residual), _scores(np.abs(residual - np.median(residual)))]
     evidence = np.array([[_explained(column, sign) for sign in signs] for column in x.T]).max(1)

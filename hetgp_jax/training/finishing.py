@@ -67,6 +67,14 @@ def finished(
     return Finished(hidden, jax.tree.map(np.float32, fading), link, offset)
 
 
+def warm_up(params: Params, output: Output) -> None:
+    """Compile what `finished` will run, for `params` of this shape."""
+    x, residual, _ = output.rows_at(slice(_CHUNK_ROWS))
+    batches.map_rows(lambda chunk: _evidence(params, *chunk), (x, residual), _CHUNK_ROWS)
+    for gp in (params.mean, params.noise):
+        gps.features(gp, x[:1])
+
+
 def _rates(found: list[Evidence]) -> np.ndarray:
     """(P,) how fast the correction fades beyond each column's range."""
     squared = sum(each.precision @ each.slopes**2 for each in found) / len(found[0].mean)

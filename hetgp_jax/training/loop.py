@@ -27,11 +27,14 @@ from hetgp_jax.supports.support import Support
 from hetgp_jax.training import finishing
 from hetgp_jax.training.batches import Batch, batcher
 from hetgp_jax.training.plan import ROUND, Plan, Step
-from uq_jax.hardware.compiling import quick_jit
+from uq_jax.hardware.compiling import once_jit, quick_jit
 from uq_jax.hardware.devices import Devices
 from uq_jax.storage import folders
 
 _MAX_BACK_OFFS = 6  # Steps that diverge at a 32nd of their length will not be mended by less.
+# Code that is not optimised compiles in a quarter of the time, and a step takes twice as long. That
+# pays if all the steps that may be taken come to fewer rows than this, as 256 rows do by default.
+_BRIEF_ROWS = 2**17
 
 
 class Progress(NamedTuple):
@@ -143,7 +146,13 @@ class Training:
         batch_at = batcher(
             own.rows_at, len(own.order), settings.preset.batch_size, settings.seed, devices
         )
-        run = self.runs[output]
+        visited = (
+            len(self.outputs)
+            * len(plan.rounds)
+            * ROUND
+            * min(len(own.x), settings.preset.batch_size)
+        )
+        run, brief = self.runs[output], visited < _BRIEF_ROWS
         sound, losses = run.state, run.losses.copy()
         position, steps, back_offs = int(run.position), int(run.steps), int(run.back_offs)
         while position < len(plan.rounds):
@@ -155,7 +164,8 @@ class Training:
             # Steps overwrite their state in place, so they get a copy of the one to fall back on.
             state, step_losses = devices.replicate(jax.tree.map(np.array, sound)), []
             for step in plan.rounds[position]:
-                state, info = train(state, batch_at(steps), step.shortened(0.5**back_offs), devices)
+                shortened = step.shortened(0.5**back_offs)
+                state, info = train(state, batch_at(steps), shortened, devices, brief)
                 step_losses.append(info.loss)
                 steps += 1
             state, step_losses = jax.device_get((state, step_losses))
@@ -167,10 +177,20 @@ class Training:
             yield Progress(sound, position, steps, back_offs, losses)
 
 
-@functools.partial(quick_jit, donate_argnums=0, static_argnums=3)
-def train(state: State, batch: Batch, step: Step, devices: Devices) -> tuple[State, Info]:
-    """The one program that training compiles."""
+def train(
+    state: State, batch: Batch, step: Step, devices: Devices, brief: bool = False
+) -> tuple[State, Info]:
+    """The one program that training compiles: in haste, for a fit that is `brief`."""
+    return (_hasty_step if brief else _quick_step)(state, batch, step, devices)
+
+
+def _step(state: State, batch: Batch, step: Step, devices: Devices) -> tuple[State, Info]:
     return devices.whole(train_step(state, *batch, **step._asdict()))
+
+
+_hasty_step, _quick_step = (
+    jit(_step, donate_argnums=0, static_argnums=3) for jit in (once_jit, quick_jit)
+)
 
 
 def _stacked(trees: list[Any]) -> Any:
