@@ -5,10 +5,15 @@ from typing import Any
 
 from benchmarks.common.timing import targets
 from benchmarks.runner import Experiment
-from benchmarks.speed import gp_fits, gp_steps, plugins
+from benchmarks.speed import gp_answers, gp_fits, gp_steps, plugins
 from uq_jax.table import Table
 
-_PARTS: dict[str, Any] = {"steps": gp_steps, "fits": gp_fits, "cupid": plugins}
+_PARTS: dict[str, Any] = {
+    "steps": gp_steps,
+    "fits": gp_fits,
+    "answers": gp_answers,
+    "cupid": plugins,
+}
 
 
 def _versions(figures: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -47,6 +52,10 @@ N x M x M and two of N x C x M for each GP, by the faster of XLA and BLAS; \
 **Whole fits.** The residuals are out of fold, and the first two tables are simulated. The \
 boosters have their default settings and the prediction as a column, and stop after 50 rounds \
 without gain on a fifth of the rows. NLPD is the mean of three seeds, or one for NGBoost.
+
+**HetGP's answers.** These are on the first of those tables, and reach the host as NumPy arrays. \
+The calls take turns, and each is also given as a multiple of the same fit's `predict`. Only the \
+time to the first answer counts imports.
 
 **CUPID.** The networks have random weights, and are cut after their last block. The images are \
 random fields with a 1/f spectrum, and the labels are drawn from the network's own probabilities. \

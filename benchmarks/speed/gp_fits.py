@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from pathlib import Path
 from typing import Any
 
 from benchmarks.common.timing.processes import call
@@ -24,12 +25,18 @@ def _at_hand(run: Run, name: str) -> bool:
         return False
 
 
-def _one_table(run: Run, name: str) -> dict[str, Any]:
+def written(run: Run, name: str) -> tuple[Path, dict[str, Any]]:
+    """The file of a table for the workers, and its description."""
     file = run.cache.resolve() / "speed" / f"{name}.npz"
     file.parent.mkdir(exist_ok=True)
     described = call(
         "speed.workers.tables.write", name=name, rows=_ROWS[name], folder=run.data, file=file
     )
+    return file, described
+
+
+def _one_table(run: Run, name: str) -> dict[str, Any]:
+    file, described = written(run, name)
     seeds = [0, 1] if run.quick else list(run.seeds)
     fits = functools.partial(repeated, run, table=file)
     figures = {key: described[key] for key in ("rows", "columns", "black box")}

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import hetgp_jax as hetgp
 from benchmarks import runner
-from benchmarks.speed import environments, gp_steps
+from benchmarks.speed import environments, gp_answers, gp_steps
 from benchmarks.speed.workers import networks, products, racing, with_hetgp
 
 
@@ -100,3 +100,15 @@ def test_the_flax_module_is_as_large_as_the_one_timed_in_pytorch():
     shapes = jax.eval_shape(networks.PlainBlocks().init, jax.random.key(0), m)
     count = sum(leaf.size for leaf in jax.tree.leaves(shapes))
     assert count == stored["figures"]["cupid"]["PyTorch"]["parameters"]
+
+
+def test_hetgps_answers_are_given_in_the_same_fits_predicts():
+    seconds = {"predict": 0.002, "predict and interval": 0.003}
+    slow = {"predict": 0.001, "predict and interval": 0.004}
+    start = {"import s": 1.0, "fit s": 2.0, "answer s": 0.5}
+    figures = {"rows": 9, "fits": {"plain": {"bulk": seconds, "one row": slow}}}
+    figures |= {"peers": {"NGBoost": {"s": 0.02}}, "starts": {"a first fit": start}}
+    assert [(t.figure, t.met) for t in gp_answers.targets(figures)] == [(1.5, True), (4, False)]
+    calls, one_row, starts = gp_answers.tables(figures)
+    assert calls["bulk, predicts"] == ["1", "1.5"] and one_row["times ours"] == ["1", "5"]
+    assert starts["in all"] == ["3.5"]

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from benchmarks.common.timing.measuring import timed
+from benchmarks.common.timing.measuring import medians, timed
 
 PATIENCE = 50
+_ONE_ROW_REPEATS = 90
 
 Rows = tuple[np.ndarray, np.ndarray]
 Forecaster = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -36,3 +37,19 @@ def measure(
         times.append(seconds)
         scores.append(-stats.norm.logpdf(test_residual, unit * mean, unit * deviation).mean())
     return {"fit s": statistics.median(times), "NLPD": np.mean(scores)}
+
+
+def one_row(fit: Callable[[Rows, Rows, int], Forecaster], table: str) -> dict[str, Any]:
+    """The seconds from one row to its 95% interval, for a fit like those of `measure`."""
+    rows = dict(np.load(table))
+    columns = np.column_stack([rows["x"], rows["prediction"]])
+    residual, first = rows["y"] - rows["prediction"], len(columns) // 5
+    residual /= residual.std()
+    forecast = fit((columns[first:], residual[first:]), (columns[:first], residual[:first]), 0)
+    scores = stats.norm.ppf([0.025, 0.975])
+
+    def interval() -> np.ndarray:
+        mean, deviation = forecast(columns[:1])
+        return mean + scores * deviation
+
+    return medians({"s": interval}, _ONE_ROW_REPEATS)

@@ -24,3 +24,4 @@ def _fit(train: boosting.Rows, stop: boosting.Rows, seed: int) -> boosting.Forec
 
 
 fits = functools.partial(boosting.measure, _fit)
+one_row = functools.partial(boosting.one_row, _fit)
