@@ -4,7 +4,8 @@ Targets lie on the last axis of every array, and sums over the Gaussians are mat
 CPU that is several times quicker than `vmap` of one target.
 """
 
-from typing import NamedTuple, Self
+import functools
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -31,12 +32,14 @@ _GRID_NODES, _LEAST_TAIL = 2, 1e-6
 
 def lower_tails(components: Components, spread: Spread, errors: jax.Array) -> jax.Array:
     """(S, T) the share of each target's residuals that fall below its S `errors`."""
-    return jax.lax.map(Gaussians.of(components, spread, _NODES).below, errors)
+    mixture = Gaussians.of(components, spread, _NODES)
+    # Rounding must not keep the whole mass from being 1.
+    return jax.lax.map(mixture.below, errors) / mixture.total(jnp.ones_like(mixture.weight))[None]
 
 
 def lower_tail(components: Components, spread: Spread, error: jax.Array) -> jax.Array:
     """(T,) the same for one `error` each."""
-    return Gaussians.of(components, spread, _NODES).below(error)
+    return lower_tails(components, spread, error[None])[0]
 
 
 @jax.custom_jvp
@@ -53,9 +56,10 @@ def lower_quantile(components: Components, spread: Spread, tail: jax.Array) -> j
 @lower_quantile.defjvp
 def _lower_quantile_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     # The quantile moves so as to undo the change of the tail at it.
-    root = lower_quantile(*primals)
-    _, change = jax.jvp(lambda *of: lower_tail(*of, root), primals[:2], tangents[:2])
-    return root, (tangents[2] - change) / Gaussians.of(*primals[:2], _NODES).density(root)
+    components, spread, tail = primals
+    root = lower_quantile(components, spread, tail)
+    _, change = jax.jvp(functools.partial(lower_tail, error=root), primals[:2], tangents[:2])
+    return root, (tangents[2] - change) / Gaussians.of(components, spread, _NODES).density(root)
 
 
 def rough_quantiles(components: Components, spread: Spread, scores: jax.Array) -> jax.Array:
@@ -67,7 +71,7 @@ def rough_quantiles(components: Components, spread: Spread, scores: jax.Array) -
     below = jax.lax.map(mixture.below, _GRID[:, None] * unit[None])
     at = ndtri(jnp.clip(below, _LEAST_TAIL, 1 - _LEAST_TAIL))
 
-    def along(found: jax.Array, piece: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+    def along(found: jax.Array, piece: Any) -> tuple[jax.Array, None]:
         start, run, rise = piece
         return found + rise * jnp.clip((scores - start[None]) / run[None], 0, 1), None
 
@@ -76,12 +80,12 @@ def rough_quantiles(components: Components, spread: Spread, scores: jax.Array) -
 
 
 class Gaussians(NamedTuple):
-    """(G, T) one for each component and each node of g, and the (G,) weights of their nodes."""
+    """One for each component and each node of g: the (G,) weights of those, and the rest (G, T)."""
 
+    of_node: np.ndarray
     weight: jax.Array
     location: jax.Array
     precision: jax.Array  # One over the deviation.
-    of_node: np.ndarray
 
     @classmethod
     def of(cls, components: Components, spread: Spread, count: int) -> Self:
@@ -92,7 +96,7 @@ class Gaussians(NamedTuple):
         precision = jax.lax.rsqrt(spread.epistemic[None, None] + unscaled * scale**2)
         weight = jnp.broadcast_to(jax.nn.softmax(log_weight, axis=1), precision.shape)
         fields = (each.reshape(-1, len(mean)) for each in (weight, location * scale, precision))
-        return cls(*fields, np.repeat(weights / weights.sum(), len(components.log_weight)))
+        return cls(np.repeat(weights / weights.sum(), len(components.log_weight)), *fields)
 
     def below(self, error: jax.Array) -> jax.Array:
         return self.total(tails.below((error[None] - self.location) * self.precision))

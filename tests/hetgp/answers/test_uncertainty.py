@@ -110,8 +110,4 @@ def test_a_result_keeps_its_calibration_when_it_is_returned_and_sliced(gp, draw,
     u = answer(calibrated, x, prediction)
     np.testing.assert_allclose(u.interval(0.9), expected, rtol=2e-3, atol=2e-3)
     some = jax.tree.map(lambda leaf: leaf[2:5], u)
-    if way == "jit":  # There the calibration is one row of leaves, which the slice has dropped.
-        with pytest.raises(ValueError, match="Ask for the answer first"):
-            some.interval(0.9)
-    else:
-        np.testing.assert_allclose(some.interval(0.9), expected[:, 2:5], rtol=2e-3, atol=2e-3)
+    np.testing.assert_allclose(some.interval(0.9), expected[:, 2:5], rtol=2e-3, atol=2e-3)

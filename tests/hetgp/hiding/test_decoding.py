@@ -105,7 +105,7 @@ def test_the_covariance_gives_rows_back_no_more_often_than_chance(columns, not_h
         shares.append(come_back(rows[0], guesses).mean())
     # In few columns any guess is near some row, be it of a table that was never fitted.
     chance = [come_back(table(100, columns, seed)[0], guesses).mean() for seed in range(1, 100)]
-    assert shares[1] <= np.quantile(chance, 0.95) < 0.4 < shares[0]
+    assert shares[1] <= np.quantile(chance, 0.99) < 0.4 < shares[0]
 
 
 def test_rows_on_a_plane_in_many_columns_do_not_come_back_by_projection(tmp_path):

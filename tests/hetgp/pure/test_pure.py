@@ -74,9 +74,9 @@ def test_minibatch_losses_average_to_the_full_one_with_a_short_last_batch(params
 def test_init_and_train_step_train_the_model_that_fit_does(draw, monkeypatch):
     calls, train = [], loop.train
 
-    def watched(state, batch, step, devices):
+    def watched(state, batch, step, *settings):
         calls.append((jax.tree.map(np.array, state), batch, step))
-        return train(state, batch, step, devices)
+        return train(state, batch, step, *settings)
 
     monkeypatch.setattr(loop, "train", watched)
     monkeypatch.setattr(gps, "hidden", lambda gp, *_: gp)  # `fit` does that after training.

@@ -20,8 +20,8 @@ def steps(monkeypatch):
 
     seen, real = Steps(), loop.train
 
-    def watched(state, batch, step, devices):
-        state, info = real(state, batch, step, devices)
+    def watched(state, batch, step, *settings):
+        state, info = real(state, batch, step, *settings)
         seen.append(step.step_size)
         return state, info._replace(loss=np.nan) if len(seen) in seen.fail else info
 
