@@ -8,7 +8,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax.answers import calibration, deferring, measuring, report, signals, uncertainty
+from cupid_jax.answers import (
+    calibration,
+    deferring,
+    measuring,
+    report,
+    signals,
+    teaching,
+    uncertainty,
+)
 from cupid_jax.answers.calibration import Calibration
 from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.deciding.search import Bounds
@@ -118,17 +126,7 @@ class Fitted:
                 that `fit` was given in this process are left out, with a warning.
             strata: (N,) a group for each row, so that sets and intervals can hold in each group.
         """
-        source = Source(self.parts, self._kind, (x, y, mask), columns=self._columns)
-        self._pooling.check_mask(source.first.mask, source.shapes.activation, "calibrate(mask=)")
-        strata = batches.take(source.labels("strata", strata), source.usable)
-        chunks = (
-            chunk._replace(result=self._deferred(chunk.result, source.shapes))
-            for chunk in activations.over(self._run, source, source.usable, Devices())
-        )
-        sample = signals.Sample(source, self.parts, self._pooling)
-        result = calibration.calibrate(source, sample.taken_from(chunks), strata, self._seen)
-        result = result._replace(watch=sample.watch(self._seen, result))
-        return dataclasses.replace(self, _calibration=result)
+        return self._calibrated((x, y, mask), strata)
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:
         """Accept the predictions whose `risk` is at most this, to err on at most `max_error`.
@@ -247,6 +245,22 @@ class Fitted:
         source = Source(self.parts, self._kind, given, columns=self._columns)
         rows = source.whole
         return report.of(self.predict(rows.x, mask=rows.mask), rows, source.shapes, asked)
+
+    def _calibrated(
+        self, rows: tuple[Any, ...], strata: Any, copier: teaching.Copier | None = None
+    ) -> "Fitted":
+        source = Source(self.parts, self._kind, rows, columns=self._columns)
+        self._pooling.check_mask(source.first.mask, source.shapes.activation, "calibrate(mask=)")
+        strata = batches.take(source.labels("strata", strata), source.usable)
+        sample = signals.Sample(source, self.parts, self._pooling)
+        chunks = sample.taken_from(
+            chunk._replace(result=self._deferred(chunk.result, source.shapes))
+            for chunk in activations.over(self._run, source, source.usable, Devices())
+        )
+        teachers = teaching.Teachers(source, self.parts, self._pooling, self._run, copier)
+        result = calibration.calibrate(source, chunks, strata, self._seen, teachers)
+        result = result._replace(watch=sample.watch(self._seen, result))
+        return dataclasses.replace(self, _calibration=result)
 
     def _run(self, batch: tuple[Any, Any]) -> Measures:
         x, mask = batch

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -13,7 +13,9 @@ from flax.errors import FlaxError
 
 from cupid_jax import outputs
 from cupid_jax.fitted import Fitted
-from cupid_jax.novelty import building
+from cupid_jax.novelty import building, opinions
+from cupid_jax.novelty.bank import Bank
+from cupid_jax.outputs.protocol import Classifier
 from cupid_jax.plugins.adapter import Plugin
 from cupid_jax.pure import model, presets, step
 from cupid_jax.pure.model import Params
@@ -112,7 +114,7 @@ def fit(
         saved = call.resume(folder, parts, state)
         return loop.train(state, parts, feed, schedule, folder, saved, progress)
 
-    return _assembled(parts, train, data, feed, budget, rng)
+    return _assembled(parts, train, data, feed, budget, rng, max_steps)
 
 
 @on_its_own_mesh
@@ -160,12 +162,23 @@ def _assembled(
     feed: Feed,
     budget: Budget,
     rng: np.random.Generator,
+    max_steps: int | None = None,
 ) -> Fitted:
     """The plug-in that `train` returns, with all else that a fit keeps of the rows."""
-    # NumPy builds the bank on one core while JAX compiles on another.
+    rows, lessons, seed = feed.bank_rows(), feed.lessons(), int(rng.integers(2**63))
+
+    def build() -> Bank:
+        bank = building.build(*rows, data.pooling.channels(), budget.bank_size)
+        if lessons is None:
+            return bank
+        shapes = data.source.shapes
+        (classes,) = cast(Classifier, shapes.layout.kind).classes(shapes.output, ())
+        taught = opinions.taught(bank.spaces, lessons, classes, max_steps or opinions.STEPS, seed)
+        return bank._replace(opinions=taught)
+
+    # The bank is built on one core while JAX compiles the plug-in on another.
     with ThreadPoolExecutor(1) as pool:
-        channels = data.pooling.channels()
-        built = pool.submit(building.build, *feed.bank_rows(), channels, budget.bank_size)
+        built = pool.submit(build)
         params, history = train()
 
     return Fitted(

@@ -1,9 +1,10 @@
 """CUPID as a scikit-learn estimator, which gives any classifier risks, sets and a novelty."""
 
 import dataclasses
+import functools
 import numbers
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -26,9 +27,11 @@ from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.deciding.search import Bounds
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.fitted import Fitted
+from cupid_jax.rows.checks import Rows
 from cupid_jax.rows.sources import hold_back
 from cupid_jax.splitting import black_box, parts
 from cupid_jax.splitting.black_box import Answered
+from cupid_jax.spoiling import tables
 from uq_jax import checks, conformal
 from uq_jax.frames import choosing, estimators, reading
 from uq_jax.report import Report
@@ -40,6 +43,18 @@ __all__ = ["CupidClassifier"]
 # This share of the rows calibrates, up to a number past which the bank gains more from them.
 _CALIBRATION_SHARE, _MOST_CALIBRATION_ROWS = 0.4, 10_000
 _FEWEST_ROWS = 8
+
+
+class _Held(NamedTuple):
+    """Rows and their class numbers. Each one's judge is the number of a model that never saw it."""
+
+    X: Any
+    y: np.ndarray
+    models: list[Any]
+    judges: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "_Held":
+        return _Held(_safe_indexing(self.X, rows), self.y[rows], self.models, self.judges[rows])
 
 
 class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -93,15 +108,14 @@ class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                 f"y has only one class, {self.classes_.tolist()[0]!r}. At least two are needed."
             )
         if isinstance(self.estimator, FrozenEstimator):
-            rows, probabilities = np.arange(len(y)), trained.predict_proba(X)
+            models, rows, judges = [trained], np.arange(len(y)), np.zeros(len(y), int)
         else:
-            rows, probabilities = self._out_of_fold(X, y, groups, seed)
-        inputs = self._encoding.inputs(reading.cells(self._encoding, frame.iloc[rows]))
-        answered = black_box.answered(inputs, probabilities, "X")
+            models, rows, judges = self._folds(X, y, groups, seed)
+        held = _Held(_safe_indexing(X, rows), self._numbers(y)[rows], models, judges)
+        answered = self._judged(held)
         groups = None if groups is None else conformal.labels("groups", groups, len(y))[rows]
-        y = self._numbers(y)[rows]
-        self._fitted = _calibrated(answered, y, groups, seed)
-        self._seen = Seen(seen.hashes((answered.inputs, y)))
+        self._fitted = self._first_fit(held, answered, groups, seed)
+        self._seen = Seen(seen.hashes((answered.inputs, held.y)))
         self.estimator_, self.columns_ = trained, self._encoding.summary()
         return self
 
@@ -111,7 +125,9 @@ class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         rows, y = self._answered(X), self._numbers(_class_names(y))
         check_consistent_length(rows.inputs, y)
         fresh = self._seen.fresh(seen.hashes((rows.inputs, y)))
-        self._fitted = self._fitted.calibrate(rows, y, mask=fresh, strata=strata)
+        held = _Held(self._checked(X), y, [self.estimator_], np.zeros(len(y), int))
+        copier = functools.partial(self._copies, held)
+        self._fitted = self._fitted._calibrated((rows, y, fresh), strata, copier)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -218,9 +234,42 @@ class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             )
         return found
 
-    def _out_of_fold(
+    def _judged(self, held: _Held) -> Answered:
+        """Each row with its own model's probabilities. A class that this never saw gets 0."""
+        probabilities = np.zeros((len(held.y), len(self.classes_)))
+        for judge in np.unique(held.judges):
+            rows, model = np.flatnonzero(held.judges == judge), held.models[judge]
+            classes = pd.Index(self.classes_).get_indexer(model.classes_)
+            probabilities[np.ix_(rows, classes)] = model.predict_proba(_safe_indexing(held.X, rows))
+        cells = reading.cells(self._encoding, estimators.frame(held.X, self._labels))
+        return black_box.answered(self._encoding.inputs(cells), probabilities, "X")
+
+    def _copies(self, held: _Held, numbers: np.ndarray, count: int, size: int) -> Iterator[Rows]:
+        """A `Copier`, once it is given the `held` rows."""
+        own, each = held.take(numbers), np.arange(count) % len(numbers)
+        frame = estimators.frame(own.X, self._labels)
+        X = tables.spoiled(own.X, frame, each, np.random.default_rng(0))
+        answered = self._judged(_Held(X, own.y[each], own.models, own.judges[each]))
+        yield from batches.rechunked([Rows(answered, own.y[each], None)], size)
+
+    def _first_fit(self, held: _Held, rows: Answered, groups: Any, seed: int) -> Fitted:
+        """Fitted on some of the `held` rows, and calibrated on the others."""
+        rng, split = np.random.default_rng(seed), parts.of_answers(batches.take(rows, slice(2)))
+        numbers = np.arange(len(held.y))
+        first, rest = hold_back(numbers, groups, _CALIBRATION_SHARE, _MOST_CALIBRATION_ROWS, rng)
+        x, y, groups = batches.take((rows, held.y, groups), first)
+        fitted = fitting.fit(
+            split, x, y, task="classification", groups=groups, key=seed, progress=False
+        )
+        # The two sides share no row, so a row that equals a fitted one is no cause to leave it out.
+        fitted = dataclasses.replace(fitted, _seen=Seen())
+        copier = functools.partial(self._copies, held.take(rest))
+        return fitted._calibrated((*batches.take((rows, held.y), rest), None), None, copier)
+
+    def _folds(
         self, X: Any, y: np.ndarray, groups: Any, seed: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[list[Any], np.ndarray, np.ndarray]:
+        """The folds' models; the rows that some fold holds out; and the first that does."""
         cv = self.cv
         if isinstance(cv, numbers.Integral):
             _, counts = np.unique(y if groups is None else groups, return_counts=True)
@@ -229,11 +278,12 @@ class CupidClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             )
             cv = splitter(min(int(cv), max(most, 2)), shuffle=True, random_state=seed)
         splits = list(check_cv(cv).split(X, y, groups))
-        found = Parallel(n_jobs=self.n_jobs)(
-            delayed(_fold)(estimators.untrained(self.estimator), X, y, self.classes_, split)
-            for split in splits
+        models = Parallel(n_jobs=self.n_jobs)(
+            delayed(estimators.untrained(self.estimator).fit)(_safe_indexing(X, kept), y[kept])
+            for kept, _ in splits
         )
-        return estimators.first_answers(splits, found, len(y))
+        folds = [np.full(len(y), fold)[test] for fold, (_, test) in enumerate(splits)]
+        return models, *estimators.first_answers(splits, folds, len(y))
 
 
 def _class_names(y: Any) -> np.ndarray:
@@ -244,24 +294,3 @@ def _class_names(y: Any) -> np.ndarray:
         )
     check_classification_targets(y)
     return y
-
-
-def _fold(estimator: Any, X: Any, y: np.ndarray, classes: np.ndarray, split: Any) -> np.ndarray:
-    """The probabilities of a fold's test rows. A class that its other rows lack gets 0."""
-    kept, test = split
-    found = estimator.fit(_safe_indexing(X, kept), y[kept]).predict_proba(_safe_indexing(X, test))
-    probabilities = np.zeros((len(found), len(classes)))
-    probabilities[:, pd.Index(classes).get_indexer(estimator.classes_)] = found
-    return probabilities
-
-
-def _calibrated(rows: Answered, y: np.ndarray, groups: Any, seed: int) -> Fitted:
-    """Fitted on some of the rows, and calibrated on the others."""
-    rng, split = np.random.default_rng(seed), parts.of_answers(batches.take(rows, slice(2)))
-    sides = hold_back(np.arange(len(y)), groups, _CALIBRATION_SHARE, _MOST_CALIBRATION_ROWS, rng)
-    (x, y_fit, groups), (x_held, y_held, _) = (batches.take((rows, y, groups), s) for s in sides)
-    fitted = fitting.fit(
-        split, x, y_fit, task="classification", groups=groups, key=seed, progress=False
-    )
-    # The two sides share no row, so a row that equals a fitted one is no cause to leave it out.
-    return dataclasses.replace(fitted, _seen=Seen()).calibrate(x_held, y_held)

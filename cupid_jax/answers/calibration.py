@@ -15,6 +15,7 @@ from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.intervals import widths
 from cupid_jax.answers.intervals.widths import Widths
 from cupid_jax.answers.risk import Risk
+from cupid_jax.answers.teaching import Teachers
 from cupid_jax.outputs.protocol import Classifier, Shape
 from cupid_jax.rows.activations import Chunk
 from cupid_jax.rows.checks import Shapes, check_prediction
@@ -37,10 +38,10 @@ class Mistakes(NamedTuple):
     Attributes:
         classes: The true class behind each of the calibration's scores.
         blocks: In the shape of the classes, the most of those scores that one row gave.
-        risk: Fitted on half of the rows, but for its overall level.
-        risks, wrong: On the other half, which alone can vouch for a threshold.
+        risk: Fitted on the rows that teach, and their spoiled copies, but for its overall level.
+        risks, wrong: On the other rows, which alone can vouch for a threshold.
         rows: For each of those, a number that the positions of one row share.
-        decisions: Of both halves, for a deferral rule. None if version 1 saved the calibration.
+        decisions: Of all the rows, for a deferral rule. None if version 1 saved the calibration.
     """
 
     classes: Any
@@ -97,7 +98,11 @@ class _Judged(NamedTuple):
 
 
 def calibrate(
-    source: Source, chunks: Iterable[Chunk], strata: np.ndarray | None, fitted: Seen
+    source: Source,
+    chunks: Iterable[Chunk],
+    strata: np.ndarray | None,
+    fitted: Seen,
+    teachers: Teachers,
 ) -> Calibration:
     """From the rows of `source` that were not `fitted`, whose `Measures` are in `chunks`."""
     sample = _of_classes if "risk" in source.shapes.layout.kind.offers else _of_values
@@ -106,6 +111,8 @@ def calibrate(
         check_prediction(source.name, chunk.result, source.usable[chunk.places])
         hashes = seen.hashes((chunk.rows.x, chunk.rows.y))
         each.append((*sample(source, chunk, rng), chunk.result.novelty, hashes))
+        if sample is _of_classes:
+            teachers.keep(chunk)
     scored, judged, novelty, hashes = batches.join(each)
     fresh = fitted.fresh(hashes)
     scored = batches.take(scored, fresh[scored.row])
@@ -118,7 +125,7 @@ def calibrate(
         warn_if_underestimated(scored.score, int(fresh.sum()), "calibration")
         return Calibration(np.sort(novelty[fresh]), scores, None, widths=_widths(scored, strata))
     judged = batches.take(judged, fresh[judged.row])
-    mistakes = _mistakes(judged, scored, novelty, _classes(source.shapes), rng)
+    mistakes = _mistakes(judged, scored, novelty, _classes(source.shapes), teachers, fresh)
     scores = dataclasses.replace(scores, shares=scored.share)
     return Calibration(np.sort(novelty[fresh]), scores, mistakes)
 
@@ -194,15 +201,18 @@ def _classes(shapes: Shapes) -> Shape:
 
 
 def _mistakes(
-    held: _Judged, scored: _Scored, novelty: np.ndarray, classes: Shape, rng: np.random.Generator
+    held: _Judged,
+    scored: _Scored,
+    novelty: np.ndarray,
+    classes: Shape,
+    teachers: Teachers,
+    fresh: np.ndarray,
 ) -> Mistakes:
-    aliases = rng.permutation(len(novelty))
-    teaches = aliases[held.row] % 2 == 0
-    taught, tested = batches.take(held, teaches), batches.take(held, ~teaches)
-    usual = novelty[np.unique(taught.row)] if len(taught.row) else novelty
-    fitted = risk.levelled(
-        risk.fit(taught.evidence, taught.wrong, usual), held.evidence, held.wrong
-    )
+    aliases, teaches = teachers.aliases, teachers.teach(held.row)
+    answers, tested = risk.Answers(held.evidence, held.wrong), batches.take(held, ~teaches)
+    taught = batches.take(answers, teaches)
+    usual = novelty[np.unique(held.row[teaches])] if teaches.any() else novelty
+    fitted = risk.levelled(risk.fit(taught, usual, teachers.spoiled(fresh)), taught, answers)
     risks = risk.chance(fitted, tested.evidence)
     order = np.argsort(risks)
 

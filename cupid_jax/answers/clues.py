@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from cupid_jax import masks
+from cupid_jax.novelty.bank import Judgement
 from cupid_jax.outputs.protocol import Shape, Verdict
 
 _STEPS = -2, -1, 1, 2  # A position's neighbours lie so far off along each axis.
@@ -19,6 +20,7 @@ class Clues(NamedTuple):
     Attributes:
         label, odds, runner_up: The `Verdict`.
         doubt: The bank's, about that label.
+        by_input, by_all: The second opinions' log odds against it, or 0 where there are none.
         near, whole: How unsure the model is at the neighbours, and on average over the example.
         edge: The share of the neighbours that get another label.
     """
@@ -27,22 +29,24 @@ class Clues(NamedTuple):
     odds: Any
     runner_up: Any
     doubt: Any
+    by_input: Any
+    by_all: Any
     near: Any
     whole: Any
     edge: Any
 
 
 def alone(verdict: Verdict, doubt: Any) -> Clues:
-    """With nothing known of other positions."""
+    """With no second opinion, and nothing known of other positions."""
     nothing = doubt.__array_namespace__().zeros_like(doubt)
-    return Clues(*verdict, doubt, nothing, nothing, nothing)
+    return Clues(*verdict, doubt, *[nothing] * 5)
 
 
-def of(verdict: Verdict, doubt: jax.Array, positions: Shape, tokens: jax.Array | None) -> Clues:
+def of(verdict: Verdict, judged: Judgement, positions: Shape, tokens: jax.Array | None) -> Clues:
     """For scores with these axes of `positions`. `tokens` is false for padding, if there is any."""
-    clues, shape = alone(verdict, doubt), verdict.odds.shape
+    clues, shape = alone(verdict, judged.doubt), verdict.odds.shape
     if len(shape) == 1:
-        return clues
+        return clues._replace(by_input=judged.against[:, 0], by_all=judged.against[:, 1])
     chance = jax.nn.sigmoid(verdict.odds)
     real = jnp.ones(shape, bool) if tokens is None else masks.spread(tokens, shape)
     clues = clues._replace(whole=_unsure(masks.mean(chance, real, tuple(range(1, len(shape))))))

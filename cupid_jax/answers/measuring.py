@@ -50,13 +50,13 @@ def measure(params: Params, known: Bank, parts: Split, encoded: Encoded, mask: A
         scores = model.apply(params, parts, Frozen(features, encoded.raw), mask)
         output, verdict = encoded.output, layout.kind.verdict(encoded.output)
     predicted = verdict.label if verdict is not None and verdict.label.ndim == 1 else None
-    novelty, doubt = bank.score(known, encoded.views, predicted)
+    judged = bank.judge(known, encoded.views, predicted)
     if verdict is None:
-        return Measures(output, *scores, novelty, None, cues.of(params, encoded, mask))
+        return Measures(output, *scores, judged.novelty, None, cues.of(params, encoded, mask))
     activation = jax.eval_shape(layout.channels_last, features.activation).shape
     tokens = masks.of_targets(masks.of_tokens(mask, activation), verdict.label.shape)
-    found = clues.of(verdict, doubt, layout.position_axes(len(activation)), tokens)
-    return Measures(output, *scores, novelty, found)
+    found = clues.of(verdict, judged, layout.position_axes(len(activation)), tokens)
+    return Measures(output, *scores, judged.novelty, found)
 
 
 def _piece_by_piece(

@@ -1,8 +1,8 @@
-"""The chance that a predicted class is wrong, from the logits, the plug-in and the bank.
+"""The chance that a predicted class is wrong, on clean inputs and on shifted ones.
 
 With p a logistic function of the evidence, and q the chance that the example is of a kind that the
-model has never seen, the risk is 1 - (1 - p)(1 - q). Clean held-out rows can teach p but not q,
-which is therefore a fixed function of the novelty.
+model has never seen, the risk is 1 - (1 - p)(1 - q). Held-out rows and their spoiled copies teach
+p. Nothing can teach q, which rises with the novelty beyond all that the model was seen to survive.
 
 The functions take NumPy arrays in `predict`, and traced ones in `apply`.
 """
@@ -14,6 +14,7 @@ import numpy as np
 from cupid_jax import masks
 from cupid_jax.answers.clues import Clues
 from cupid_jax.novelty.units import usual
+from uq_jax.rows import batches
 
 
 class Evidence(NamedTuple):
@@ -28,15 +29,25 @@ class Evidence(NamedTuple):
     edge: Any
     whole: Any
     novelty: Any
+    by_input: Any
+    by_all: Any
+
+
+class Answers(NamedTuple):
+    """(n,) answers of the model: the `evidence` about each, and whether it was `wrong`."""
+
+    evidence: Evidence
+    wrong: Any
 
 
 class _Prior(NamedTuple):
-    """Normal, for a weight of at least `least`. A term `of_row` is the same all over a row."""
+    """Normal, for a weight from `least` to `most`. A term `of_row` is the same all over a row."""
 
     mean: float
     precision: float
     least: float | None
     of_row: bool = False
+    most: float | None = None
 
 
 # With no errors to learn from, risk still follows the model's odds and the neighbours' doubt.
@@ -49,18 +60,39 @@ _PRIORS = Evidence(
     near=_Prior(0, 4, None),
     edge=_Prior(0, 1, None),
     whole=_Prior(0, 4, None, of_row=True),
-    novelty=_Prior(0, 50, 0, of_row=True),
+    novelty=_Prior(0, 16, 0, of_row=True),
+    by_input=_Prior(0, 16, 0),
+    by_all=_Prior(0, 16, 0),
 )
+# Second opinions take weight from the odds, and leave the aleatoric score nothing to add.
+_PRIORS_WITH_OPINIONS = _PRIORS._replace(
+    one=_Prior(-0.3, 0.25, None),
+    odds=_Prior(0.3, 1, 0.01),
+    doubt=_Prior(1.5, 0.25, 0),
+    aleatoric=_Prior(0, 16, 0, most=0),
+    runner_up=_Prior(0, 16, 0),
+    novelty=_Prior(0.1, 16, 0, of_row=True),
+    by_input=_Prior(0.15, 4, 0),
+    by_all=_Prior(0.15, 4, 0),
+)
+# All the copies weigh as much as the clean rows. But in few columns a fault leaves no trace, and
+# its errors would only blur the risk of clean rows. So the copies' weight is the first of these at
+# which the clean rows' loss is at most this share, and so many nats, above their best.
+_COPY_WEIGHTS, _CLEAN_COST, _CLEAN_NATS = (1, 0.5, 0.25, 0.12, 0.06, 0.03), 0.04, 2
+_USUAL_NOVELTY = 2  # The soft maximum of a few standard scores. Far from it, p follows a logarithm.
 _USUAL_LOG_ODDS = 8  # The prior is for logits of this size. An overconfident model's are larger.
 # A forest's unanimous vote is no proof, nor are naive Bayes's odds of 1e50. Past a knee, log odds
 # grow only as this multiple of a logarithm. A knee must explain the errors better by so many nats.
 _KNEES, _TAIL, _KNEE_COST = (np.inf, 12, 8, 5, 3), 0.5, 2
-# Where `_USUAL_ERROR_RATE` of familiar rows are errors, q reaches one half `_REACH` deviations of
-# novelty out, and its logit rises by `_SLOPE` with each deviation. An odd image or text still has
-# many plain positions, so for those it does so further out.
-_SLOPE, _REACH, _REACH_OF_POSITIONS, _USUAL_ERROR_RATE = 2.0, 4.0, 5.0, 0.05
+# Where `_USUAL_ERROR_RATE` of familiar rows are errors, q reaches one half `_MARGIN` deviations of
+# novelty beyond all but `_SURVIVORS` of the copies that were answered rightly, and at least
+# `_REACH` deviations out. Its logit rises by `_SLOPE` with each deviation.
+_SLOPE, _REACH, _MARGIN, _SURVIVORS, _USUAL_ERROR_RATE = 2.0, 4.0, 1.0, 0.01, 0.05
 # Between these error rates q keeps in proportion, or it would swamp a very accurate model's p.
 _ERROR_RATES = 0.01, 0.1
+# Some faults cannot be seen, so what is right for the copies is a little high for clean rows. It
+# may stay so much too high, or low.
+_MOST_BIAS = 0.01
 _LARGEST_LOG_FACTOR = 3  # Two halves of the same rows differ by far less.
 
 
@@ -93,6 +125,8 @@ def evidence(clues: Clues, aleatoric: Any, novelty: Any) -> Evidence:
         edge=clues.edge,
         whole=clues.whole,
         novelty=novelty,
+        by_input=clues.by_input,
+        by_all=clues.by_all,
     )
     return Evidence(*(masks.spread(term, aleatoric.shape) for term in found))
 
@@ -107,62 +141,90 @@ def chance(risk: Risk, evidence: Evidence) -> Any:
     return wrong / (wrong + xp.exp(-hazard))
 
 
-def fit(evidence: Evidence, wrong: np.ndarray, novelties: np.ndarray) -> Risk:
-    """The most probable `Risk` for (n,) scores, from rows whose `novelties` are given once each."""
+def fit(clean: Answers, novelties: np.ndarray, spoiled: Answers | None) -> Risk:
+    """The most probable `Risk`. The `novelties` of the `clean` rows are given once each."""
     centre, spread = (float(value) for value in usual(novelties))
-    standard = evidence._replace(novelty=(evidence.novelty - centre) / spread)
-    in_a_row = max(len(wrong) / len(novelties), 1)
-    tried = {knee: _logistic(_bent(standard, knee), wrong, in_a_row) for knee in _KNEES}
-    knee = min(tried, key=lambda knee: tried[knee][0] + _KNEE_COST * np.isfinite(knee))
-    weights = tried[knee][1]
-    per_unit = weights.novelty / spread
-    weights = weights._replace(one=weights.one - per_unit * centre, novelty=per_unit)
+    weights, knee = _taught(clean, spoiled, in_a_row=max(len(clean.wrong) / len(novelties), 1))
+    reach = _REACH
+    if spoiled is not None:
+        survived = np.r_[spoiled.evidence.novelty[~spoiled.wrong], centre]
+        reach = max((np.quantile(survived, 1 - _SURVIVORS) - centre) / spread + _MARGIN, reach)
 
-    error_rate = np.clip(wrong.sum() / max(len(wrong), 1), *_ERROR_RATES)
-    reach, slope = _REACH if in_a_row == 1 else _REACH_OF_POSITIONS, _SLOPE / spread
+    error_rate = np.clip(clean.wrong.sum() / max(len(clean.wrong), 1), *_ERROR_RATES)
+    slope = _SLOPE / spread
     offset = np.log(error_rate / _USUAL_ERROR_RATE) - _SLOPE * reach - slope * centre
-    return Risk(*(np.asarray(value, np.float32) for value in (weights, knee, slope, offset, 1)))
+    found = weights, knee, slope, offset, 1
+    return Risk(*(np.asarray(value, np.float32) for value in found))
 
 
-def levelled(risk: Risk, evidence: Evidence, wrong: np.ndarray) -> Risk:
-    """`risk` with the `factor` that makes its mean the error rate of these scores.
+def levelled(risk: Risk, taught: Answers, held: Answers) -> Risk:
+    """`risk` with the `factor` that brings its mean to the error rate of all the `held` answers.
 
     That changes the order of no two rows, so rows that vouch for a threshold may help to find it.
     """
     from scipy import optimize
 
-    chances = chance(risk, evidence).astype(float)
+    chances = chance(risk, held.evidence).astype(float)
+    bias = np.sum(chance(risk, taught.evidence) - taught.wrong) / max(len(taught.wrong), 1)
+    most = min(_MOST_BIAS, held.wrong.mean() / 4)
+    errors = held.wrong.sum() + np.clip(bias, -most, most) * len(chances)
 
     def excess(log_factor: float) -> float:  # A standard normal prior holds it where none err.
         moved = chances * np.exp(log_factor)
-        return np.sum(moved / (moved + 1 - chances)) - wrong.sum() + log_factor
+        return np.sum(moved / (moved + 1 - chances)) - errors + log_factor
 
     bounds = -_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR
     found = optimize.minimize_scalar(lambda value: excess(value) ** 2, bounds=bounds).x
     return risk._replace(factor=np.asarray(np.exp(found), np.float32))
 
 
+def _taught(clean: Answers, spoiled: Answers | None, in_a_row: float) -> tuple[Evidence, float]:
+    """The weights and the knee."""
+    both, rows = clean if spoiled is None else batches.join([clean, spoiled]), len(clean.wrong)
+
+    def solved(knee: float, weight: float) -> tuple[float, Evidence]:
+        counts = np.full(len(both.wrong), weight * rows / max(len(both.wrong) - rows, 1))
+        counts[:rows] = 1
+        return _logistic(_bent(both.evidence, knee), both.wrong, counts, in_a_row)
+
+    knee = min(_KNEES, key=lambda knee: solved(knee, 1)[0] + _KNEE_COST * np.isfinite(knee))
+
+    def clean_loss(weights: Evidence) -> float:
+        logit = np.column_stack(_bent(clean.evidence, knee)) @ np.array(weights)
+        return np.sum(np.logaddexp(0, logit) - clean.wrong * logit)
+
+    most = (1 + _CLEAN_COST) * clean_loss(solved(knee, 0)[1]) + _CLEAN_NATS
+    for weight in _COPY_WEIGHTS:
+        if clean_loss(weights := solved(knee, weight)[1]) <= most:
+            break
+    return weights, knee
+
+
 def _bent(evidence: Evidence, knee: Any) -> Evidence:
     xp = evidence.odds.__array_namespace__()
     beyond = xp.maximum(-evidence.odds - knee, 0)
-    return evidence._replace(odds=xp.maximum(evidence.odds, -knee) - _TAIL * xp.log1p(beyond))
+    odds = xp.maximum(evidence.odds, -knee) - _TAIL * xp.log1p(beyond)
+    return evidence._replace(odds=odds, novelty=xp.arcsinh(evidence.novelty - _USUAL_NOVELTY))
 
 
-def _logistic(evidence: Evidence, wrong: np.ndarray, in_a_row: float) -> tuple[float, Evidence]:
+def _logistic(
+    evidence: Evidence, wrong: np.ndarray, counts: np.ndarray, in_a_row: float
+) -> tuple[float, Evidence]:
     """The negative log posterior at its least, and the weights there."""
     from scipy import optimize, special
 
     log_odds = np.median(np.abs(evidence.odds)) if len(wrong) else 0
     units = Evidence(*np.ones(len(evidence)))._replace(odds=max(log_odds / _USUAL_LOG_ODDS, 1))
     terms = np.column_stack(evidence) / units
-    mean = np.array([prior.mean for prior in _PRIORS])
+    priors = _PRIORS_WITH_OPINIONS if evidence.by_input.any() else _PRIORS
+    mean = np.array([prior.mean for prior in priors])
     # What a row's positions share is shown once by that row, and not by each of them.
-    precision = np.array([p.precision * (in_a_row if p.of_row else 1) for p in _PRIORS])
+    precision = np.array([p.precision * (in_a_row if p.of_row else 1) for p in priors])
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logit, pull = terms @ weights, precision * (weights - mean)
-        value = np.logaddexp(0, logit).sum() - wrong @ logit + 0.5 * pull @ (weights - mean)
-        return value, (special.expit(logit) - wrong) @ terms + pull
+        value = counts @ (np.logaddexp(0, logit) - wrong * logit) + 0.5 * pull @ (weights - mean)
+        return value, counts * (special.expit(logit) - wrong) @ terms + pull
 
-    best = optimize.minimize(objective, mean, jac=True, bounds=[(p.least, None) for p in _PRIORS])
+    best = optimize.minimize(objective, mean, jac=True, bounds=[(p.least, p.most) for p in priors])
     return best.fun, Evidence(*(best.x / units))

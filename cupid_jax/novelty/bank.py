@@ -1,10 +1,9 @@
 """The bank: averages of the training rows, and `novelty` as the distance to them.
 
 Each view of an example fails on some kind of shift, so `novelty` is a soft maximum of the
-standardised distances in all of them, and of the Mahalanobis distance in the first.
+standardised distances in all of them, of the Mahalanobis distance in the first, and of `Plainness`.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,10 +11,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax.novelty import search
+from cupid_jax.novelty import opinions, search
+from cupid_jax.novelty.opinions import Opinion
 from cupid_jax.novelty.search import Distances
 from cupid_jax.novelty.spaces import Space
 from cupid_jax.novelty.views import Vectors
+
+
+class Plainness(NamedTuple):
+    """A linear function of the standardised distances, which is large for too plain an example.
+
+    In many dimensions no usual example lies near the mean, so one that does is strange too.
+    """
+
+    weights: Any
+    offset: Any
 
 
 class Bank(NamedTuple):
@@ -25,29 +35,51 @@ class Bank(NamedTuple):
         spaces: One for each view.
         labels: The class of each block of points.
         centre, spread: Of the log distance in each view that has points, then the Mahalanobis one.
+        opinions: The second opinions, or none for an output without one class a row.
     """
 
     spaces: tuple[Space, ...]
     labels: Any
     centre: Any
     spread: Any
+    plainness: Plainness
+    opinions: tuple[Opinion, ...] = ()
 
 
-def score(bank: Bank, views: Vectors, predicted: jax.Array | None) -> tuple[jax.Array, jax.Array]:
-    """(N,) novelty, and (N,) the neighbours' doubt about the `predicted` classes."""
-    distances, doubt = standard_distances(bank, views, predicted)
-    return jax.nn.logsumexp(distances, axis=1), doubt
+class Judgement(NamedTuple):
+    """Of N examples.
+
+    Attributes:
+        distances: (N, K) the `standardised` distances.
+        plain: (N,) the `Plainness`.
+        doubt: (N,) the neighbours', about the predicted class.
+        against: (N, 2) the second opinions' log odds against it.
+    """
+
+    distances: jax.Array
+    plain: jax.Array
+    doubt: jax.Array
+    against: jax.Array
+
+    @property
+    def novelty(self) -> jax.Array:
+        """(N,) the soft maximum of the `distances` and `plain`."""
+        return jnp.logaddexp(jax.nn.logsumexp(self.distances, axis=1), self.plain)
 
 
-def standard_distances(
-    bank: Bank, views: Vectors, predicted: jax.Array | None
-) -> tuple[jax.Array, jax.Array]:
-    """The `standardised` distances of `views`, and the doubt."""
+def judge(bank: Bank, views: Vectors, predicted: jax.Array | None) -> Judgement:
+    """For `views` whose `predicted` classes are (N,) or None."""
+
+    def quick() -> Judgement:
+        found = search.distances(jnp, bank.spaces, bank.labels, views, predicted)
+        against = opinions.against(bank.opinions, bank.spaces, views, predicted)
+        distances = standardised(jnp, bank, found)
+        plain = distances @ bank.plainness.weights + bank.plainness.offset
+        return Judgement(distances, plain, found.doubt, against)
+
     # A CPU keeps full precision anyway, and asking for it there turns its fastest kernels off.
-    plain = functools.partial(search.distances, jnp, bank.spaces, bank.labels, views, predicted)
-    exact = jax.default_matmul_precision("highest")(plain)
-    found = jax.lax.platform_dependent(cpu=plain, default=exact)
-    return standardised(jnp, bank, found), found.doubt
+    exact = jax.default_matmul_precision("highest")(quick)
+    return jax.lax.platform_dependent(cpu=quick, default=exact)
 
 
 def standardised(xp: Any, bank: Bank, found: Distances) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cupid_jax.novelty import averages, bank, search, spaces, units
-from cupid_jax.novelty.bank import Bank
+from cupid_jax.novelty.bank import Bank, Plainness
 from cupid_jax.novelty.search import Distances
 from cupid_jax.novelty.spaces import Space
 from cupid_jax.novelty.views import Vectors
@@ -23,6 +23,7 @@ SIZE, MAX_SIZE = 16_384, 1_000_000
 _AXIS_ROWS = 4096  # Rows from which the axes are found.
 # Squared distances count as alike below this share of the usual one, or below this least one.
 _FLOOR_SHARE, _LEAST_FLOOR = 0.01, 1e-4
+_PLAIN_HANDICAP = 2  # In deviations. With 0, unseen classes would be far harder to tell.
 _CHUNK = 256  # Rows searched at once.
 _TRIAL_ROWS, _TOO_FEW_TO_TRY = 3000, 20
 _SCORED_ROWS, _MOST_SCORED_ROWS = 500, 1000  # Of a bank's own, and of new ones.
@@ -66,10 +67,11 @@ def build(known: Known, held: Vectors, channels: Sequence[Any], size: int) -> Ba
 
 
 class _Draft(NamedTuple):
-    """Spaces whose points have all their axes, and the class of each block of points."""
+    """Spaces whose points have all their axes, the class of each block, and whether of images."""
 
     spaces: list[Space]
     labels: np.ndarray
+    textured: bool
 
     @classmethod
     def of(cls, known: Known, channels: Sequence[Any], size: int) -> Self:
@@ -84,7 +86,7 @@ class _Draft(NamedTuple):
         filled = [
             spaces.filled(space, own[order]) for space, own in zip(empty, points, strict=True)
         ]
-        return cls(filled, labels[order[:: search.BLOCK]])
+        return cls(filled, labels[order[:: search.BLOCK]], textured=any(channels[1:]))
 
     def bank(self, widths: np.ndarray, held: Vectors) -> Bank:
         """With so many axes left to each view's points, and the usual distances of `held` rows."""
@@ -93,10 +95,30 @@ class _Draft(NamedTuple):
         if len(self.labels):
             floors = np.maximum(_FLOOR_SHARE * np.median(found.nearest, axis=0), _LEAST_FLOOR)
             cut = [s._replace(floor=np.float32(f)) for s, f in zip(cut, floors, strict=True)]
-        centre, spread = units.usual(bank.log_distances(np, cut, found))
+        distances = bank.log_distances(np, cut, found)
+        centre, spread = units.usual(distances)
         # Rare but familiar values give the Mahalanobis distance a long tail: it counts a unit less.
         centre[-1] += spread[-1]
-        return Bank(tuple(cut), self.labels, centre, spread)
+        plainness = _plainness(
+            (distances - centre) / spread, self.textured and len(self.labels) > 0
+        )
+        return Bank(tuple(cut), self.labels, centre, spread, plainness)
+
+
+def _plainness(distances: np.ndarray, textured: bool) -> Plainness:
+    """From the standardised `distances` of held-out rows. The second is a texture's, if any is.
+
+    A faint image has an odd texture although its pixels lie near the mean. That counts as much as
+    all the distances together. Other rows near the mean are commoner, and count less.
+    """
+    weights = -np.eye(distances.shape[1], dtype=np.float32)[-1]
+    if textured:
+        weights[1] = 1
+    (plain, wild), spreads = units.usual(
+        np.column_stack([distances @ weights, np.logaddexp.reduce(distances, axis=1)])
+    )
+    factor, handicap = spreads[1] / spreads[0], 0 if textured else _PLAIN_HANDICAP
+    return Plainness(factor * weights, np.float32(wild - factor * plain - handicap * spreads[1]))
 
 
 class _Trial(NamedTuple):

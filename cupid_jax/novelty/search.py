@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cupid_jax.novelty.spaces import Space
+from cupid_jax.novelty.spaces import Space, standardised
 from cupid_jax.novelty.views import Vectors
 
 BLOCK = 16  # Points of one class, searched together before their class is looked at.
-_FARTHEST = 1e6  # Standardised values are cut here, so that their squares add up in float32.
 _NO_POINT = 1e30  # The squared distance to a class that has none.
 _LARGEST_DOUBT = 2  # In one view, so that a duplicate or a missing class does not rule the mean.
 
@@ -70,7 +69,7 @@ class _Placed(NamedTuple):
 
     @classmethod
     def of(cls, xp: Any, space: Space, view: Any) -> Self:
-        standard = xp.clip((view - space.centre[None]) / space.scale[None], -_FARTHEST, _FARTHEST)
+        standard = standardised(xp, space, view)
         along = standard @ space.axes
         return cls(along, xp.sum((standard - along @ space.axes.T) ** 2, axis=1))
 

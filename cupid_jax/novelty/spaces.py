@@ -13,6 +13,7 @@ NEIGHBOUR_AXES, _MAHALANOBIS_AXES = 64, 256
 _WILD = 20  # A row this many median distances out is left out of the axes.
 _RIDGE = 0.01  # The share of the total variance that is spread over all axes, so that none is 0.
 _SPARE_AXES, _ITERATIONS = 8, 3  # Enough for subspace iteration to settle the leading axes.
+_FARTHEST = 1e6  # Standardised values are cut here, so that their squares add up in float32.
 _LARGEST_HALF = 6e4  # Of the numbers that half precision holds.
 
 
@@ -54,6 +55,11 @@ def of(view: np.ndarray, channels: Sequence[np.ndarray] | None, mahalanobis: boo
     axes, points = _principal_axes(standard, count), np.zeros((0, 0))
     arrays = centre * unit, total * unit, axes, variances + _RIDGE / width, points, 0
     return Space(*(np.asarray(array, np.float32) for array in arrays))
+
+
+def standardised(xp: Any, space: Space, view: Any) -> Any:
+    """The rows of `view` about the space's centre, in its unit."""
+    return xp.clip((view - space.centre[None]) / space.scale[None], -_FARTHEST, _FARTHEST)
 
 
 def along_axes(space: Space, view: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from uq_jax.warning import warn
 
 _WIDTH = 1024  # Images and sequences are averaged down to about this many numbers.
 _KEPT_CELLS = 0.8  # The least share of them that is kept, to make the cells of an axis equal.
+_ROUNDING = 1e-3  # Of its mean: the least spread of a channel, far above what rounding leaves.
 
 Vectors = tuple[Any, ...]
 
@@ -31,12 +32,14 @@ class Pooling:
         masked: Whether padding is left out of the averages over tokens.
         inner: Whether activations are viewed. A black box has none, and its output is no guide:
             a forest is surer of every training row than of any new one.
+        ratios: Whether an image's texture is compared by ratios. In version 1 it was not.
     """
 
     leaves: tuple[int, ...]
     grids: tuple[Shape, ...]
     masked: bool
     inner: bool = True
+    ratios: bool = True
 
     @classmethod
     def of(cls, parts: Split, layout: Layout, x: Any, mask: Any) -> Self:
@@ -75,7 +78,7 @@ class Pooling:
         pooled = [_pool(a, grid, tokens) for a, grid in zip(arrays, self.grids, strict=True)]
         inputs, inner = pooled[: len(self.leaves)], pooled[len(self.leaves) :]
         unit = inner[-1] / jnp.maximum(jnp.linalg.norm(inner[-1], axis=1, keepdims=True), 1e-30)
-        textures = [_texture(arrays[index]) for index in self.images]
+        textures = [_texture(arrays[index], self.ratios) for index in self.images]
         outer = [jnp.concatenate(each, axis=1) for each in (inputs, textures) if each]
         return (*outer, *inner, unit) if self.inner else tuple(outer)
 
@@ -95,7 +98,8 @@ class Pooling:
             size = int(np.prod(grid))
             columns += list(start + np.arange(size).reshape(-1, grid[-1]).T)
             start += size
-        width = sum(self.grids[index][-1] * (len(self.grids[index]) + 1) for index in self.images)
+        grids = [self.grids[index] for index in self.images]
+        width = sum(grid[-1] * (len(grid) + 1 + self.ratios) for grid in grids)
         return [columns, list(np.arange(width)[:, None])]
 
 
@@ -107,16 +111,21 @@ def _cells(size: int, most: int) -> int:
     )
 
 
-def _texture(images: jax.Array) -> jax.Array:
-    """Each channel's mean, its spread, and its mean step between neighbours along each axis.
+def _texture(images: jax.Array, ratios: bool) -> jax.Array:
+    """Each channel's mean, its spread, its mean step along each axis, and with `ratios` its range.
 
     Noise, blur and a loss of contrast move an image towards the average one in the other views.
+    As logarithms, these put a blank of any shade far from every picture.
     """
     axes, images = tuple(range(2, images.ndim)), jnp.moveaxis(images, -1, 0)
     mean = images.mean(axes, keepdims=True)
     changes = [images - mean, *(jnp.diff(images, axis=axis) for axis in axes)]
     sizes = [jnp.abs(c).sum(axes) / max(math.prod(c.shape[2:]), 1) for c in changes]
-    return jnp.concatenate([mean.reshape(sizes[0].shape), *sizes]).T
+    mean = mean.reshape(sizes[0].shape)
+    if ratios:
+        least = _ROUNDING * jnp.abs(mean) + 1e-30
+        sizes = [jnp.log(size + least) for size in (*sizes, jnp.ptp(images, axis=axes))]
+    return jnp.concatenate([mean, *sizes]).T
 
 
 def _measurements(parts: Split, x: Any) -> tuple[int, ...]:

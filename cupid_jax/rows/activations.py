@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -46,12 +46,17 @@ class Cache(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Rows on the host: the cache, the leading ones' views, their squared errors and hashes."""
+    """Rows on the host: the cache, their squared errors and hashes, and of the leading ones more.
+
+    Attributes:
+        views, originals: The views, and the rows as they were given; each of as many as was asked.
+    """
 
     cache: Cache
     views: Vectors
     errors: np.ndarray
     hashes: np.ndarray
+    originals: Rows
 
 
 class Chunk(NamedTuple):
@@ -97,18 +102,27 @@ def over(
 
     They come in the source's order, and the `output` of each result is checked.
     """
-    order = np.argsort(numbers)
-    size = chunk_size(source.shapes, source.first.x) * devices.local_count
-    size = devices.share(min(size, batches.bucket(len(numbers))))
-    started = (
-        (rows, fn(devices.shard(batches.pad((rows.x, rows.mask), size))))
-        for rows in source.chunks(numbers[order], size)
-    )
-    for index, (rows, result) in enumerate(batches.one_ahead(started)):
+    order, size = np.argsort(numbers), step_size(source, len(numbers), devices)
+    found = each(fn, source.chunks(numbers[order], size), size, devices)
+    for index, (rows, result) in enumerate(found):
         places = order[index * size : (index + 1) * size]
-        result = batches.take(jax.device_get(result), slice(len(places)))
         check_output(source.name, result, numbers[places])
         yield Chunk(places, rows, result)
+
+
+def step_size(source: Source, rows: int, devices: Devices) -> int:
+    """How many of so many `rows` these `devices` take at once."""
+    size = chunk_size(source.shapes, source.first.x) * devices.local_count
+    return devices.share(min(size, batches.bucket(rows)))
+
+
+def each(
+    fn: Callable[[Any], Any], chunks: Iterable[Rows], size: int, devices: Devices
+) -> Iterator[tuple[Rows, Any]]:
+    """`chunks` of at most `size` rows, with `fn((x, mask))` of each on the host."""
+    started = ((rows, fn(devices.shard(batches.pad((rows.x, rows.mask), size)))) for rows in chunks)
+    for rows, result in batches.one_ahead(started):
+        yield rows, batches.take(jax.device_get(result), slice(len(rows.y)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,14 +139,20 @@ class Encoder:
         cache, views = self._outline(source)
         return _bytes(cache), _bytes(views)
 
-    def sample(self, source: Source, numbers: np.ndarray, viewed: int) -> Sample:
-        """The rows with these `numbers`, in that order, with views for the first `viewed`."""
+    def runner(self, source: Source) -> Callable[[Any], Encoded]:
+        """From `(x, mask)` like those of `source` to what the model makes of them."""
         layout, parts = source.shapes.layout, self.devices.replicate(self.parts)
+        return lambda batch: run(layout, self.pooling, parts, *batch)
+
+    def sample(self, source: Source, numbers: np.ndarray, viewed: int, kept: int = 0) -> Sample:
+        """The rows with these `numbers`, in that order. The first are `viewed`, and `kept`."""
+        layout = source.shapes.layout
         cache, views = self._outline(source)
         count = len(numbers)
         cache, views = _empty(cache, count), _empty(views, min(viewed, count))
-        sample = Sample(cache, views, np.zeros(count), np.zeros(count, np.uint64))
-        chunks = over(lambda x: run(layout, self.pooling, parts, *x), source, numbers, self.devices)
+        originals = _empty(source.first, min(kept, count))
+        sample = Sample(cache, views, np.zeros(count), np.zeros(count, np.uint64), originals)
+        chunks = over(self.runner(source), source, numbers, self.devices)
         hidden = None if self.progress else True
         with tqdm(total=count, desc="model", unit="row", disable=hidden) as bar:
             for index, (places, rows, encoded) in enumerate(chunks):
@@ -141,6 +161,7 @@ class Encoder:
                 _store(sample.cache, places, Cache(_kept(encoded), rows.y, rows.mask))
                 in_view = places < viewed
                 _store(sample.views, places[in_view], batches.take(encoded.views, in_view))
+                _store(originals, places[places < kept], batches.take(rows, places < kept))
                 if encoded.output is not None:
                     sample.errors[places] = _errors(layout, encoded.output, rows)
                 if source.reader.streamed:  # Arrays keep their rows' numbers, and need none.

@@ -36,6 +36,7 @@ def save(path: str | os.PathLike[str], record: Record) -> None:
         "pooling": schema.of_pooling(record.pooling),
         "column_names": record.columns,
         "views": len(record.bank.spaces),
+        "opinions": len(record.bank.opinions),
         "inputs": len(probe),
         **schema.of_calibration(record.calibration),
     }
@@ -44,7 +45,7 @@ def save(path: str | os.PathLike[str], record: Record) -> None:
         **folders.named_leaves({"weights": params.weights, "buffers": params.buffers}),
         **by_name(schema.SCALES, params.scales),
         **by_name(schema.HISTORY, record.history),
-        **by_name(schema.bank(len(record.bank.spaces)), record.bank),
+        **by_name(schema.bank(settings["views"], settings["opinions"]), record.bank),
         **by_name(schema.calibration(settings, params.layout), record.calibration),
         **by_name(schema.probe(len(probe)), probe),
         **by_name(schema.FINGERPRINT, fingerprint.take(record.parts, record.probe)),
@@ -73,7 +74,9 @@ def load(path: str | os.PathLike[str], parts: Split, plugin: adapter.Plugin | No
         parts=parts,
         params=jax.device_put(params),
         history=from_names(schema.HISTORY, arrays),
-        bank=jax.device_put(from_names(schema.bank(settings["views"]), arrays)),
+        bank=jax.device_put(
+            from_names(schema.bank(settings["views"], settings["opinions"]), arrays)
+        ),
         probe=probe,
         calibration=from_names(schema.calibration(settings, layout), arrays),
         pooling=schema.to_pooling(settings["pooling"]),

@@ -18,7 +18,8 @@ from cupid_jax.answers.intervals.widths import Widths
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import Risk
 from cupid_jax.answers.signals import Watch
-from cupid_jax.novelty.bank import Bank
+from cupid_jax.novelty.bank import Bank, Plainness
+from cupid_jax.novelty.opinions import LAYERS, Opinion
 from cupid_jax.novelty.spaces import Space
 from cupid_jax.novelty.views import Pooling
 from cupid_jax.outputs.layout import Layout
@@ -62,8 +63,8 @@ def probe(inputs: int) -> list[str]:
     return [f"probe/{index}" for index in range(inputs)]
 
 
-def bank(views: int) -> Bank:
-    """The names of a bank with so many `views`."""
+def bank(views: int, opinions: int) -> Bank:
+    """The names of a bank with so many `views` and second `opinions`."""
     spaces = tuple(
         Space(
             centre=f"bank/spaces/{view}/centre",
@@ -75,7 +76,22 @@ def bank(views: int) -> Bank:
         )
         for view in range(views)
     )
-    return Bank(spaces, labels="bank/labels", centre="bank/centre", spread="bank/spread")
+    named = tuple(
+        Opinion(
+            scale=f"bank/opinions/{each}/scale",
+            kernels=tuple(f"bank/opinions/{each}/kernels/{layer}" for layer in range(LAYERS)),
+            biases=tuple(f"bank/opinions/{each}/biases/{layer}" for layer in range(LAYERS)),
+        )
+        for each in range(opinions)
+    )
+    return Bank(
+        spaces,
+        labels="bank/labels",
+        centre="bank/centre",
+        spread="bank/spread",
+        plainness=Plainness(weights="bank/plainness/weights", offset="bank/plainness/offset"),
+        opinions=named,
+    )
 
 
 def of_calibration(calibration: Calibration | None) -> dict[str, Any]:
@@ -220,15 +236,15 @@ def of_pooling(pooling: Pooling) -> dict[str, Any]:
         "grids": pooling.grids,
         "masked": pooling.masked,
         "inner": pooling.inner,
+        "ratios": pooling.ratios,
     }
 
 
 def to_pooling(settings: dict[str, Any]) -> Pooling:
     """The inverse of `of_pooling`."""
     grids = tuple(tuple(grid) for grid in settings["grids"])
-    return Pooling(
-        tuple(settings["leaves"]), grids, masked=settings["masked"], inner=settings["inner"]
-    )
+    flags = {name: settings[name] for name in ("masked", "inner", "ratios")}
+    return Pooling(tuple(settings["leaves"]), grids, **flags)
 
 
 _CLUES = clues.Clues(
@@ -236,6 +252,8 @@ _CLUES = clues.Clues(
     odds="odds",
     runner_up="runner_up",
     doubt="doubt",
+    by_input="by_input",
+    by_all="by_all",
     near="near",
     whole="whole",
     edge="edge",

@@ -20,13 +20,15 @@ def from_1_to_2(contents: Contents) -> Contents:
     if "calibration/risks" in arrays:
         arrays["calibration/class_blocks"] = np.ones((), np.int32)
         arrays["calibration/rows"] = np.arange(len(arrays["calibration/risks"]), dtype=np.int32)
-        arrays["calibration/risk/weights"] = np.pad(arrays["calibration/risk/weights"], (0, 5))
+        arrays["calibration/risk/weights"] = np.pad(arrays["calibration/risk/weights"], (0, 7))
         arrays["calibration/risk/knee"] = np.full((), np.inf, np.float32)
         arrays["calibration/risk/factor"] = np.ones((), np.float32)
     if "programs" in settings:
         settings["programs"] = [_with_output(each) for each in settings["programs"]]
         return Contents(arrays, settings)
-    settings["pooling"] = settings["pooling"] | {"inner": True}
+    settings |= {"pooling": settings["pooling"] | {"inner": True, "ratios": False}, "opinions": 0}
+    arrays["bank/plainness/weights"] = np.zeros_like(arrays["bank/centre"])
+    arrays["bank/plainness/offset"] = np.full((), -1e30, np.float32)  # Nothing was too plain.
     return Contents(arrays, _with_output(settings))
 
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from cupid_jax.novelty import building
 from cupid_jax.novelty.building import Known
+from cupid_jax.novelty.opinions import Lessons
 from cupid_jax.novelty.views import Vectors
 from cupid_jax.rows.activations import Cache, Encoder, Sample
 from cupid_jax.rows.sources import hold_back
-from cupid_jax.training import windows
+from cupid_jax.training import lessons, windows
 from cupid_jax.training.data import Data
 from cupid_jax.training.schedule import Schedule
 from uq_jax.hardware.devices import Devices
@@ -91,12 +92,23 @@ class Feed:
     def bank_rows(self) -> tuple[Known, Vectors]:
         """The training rows of all processes, and the views of the held-out ones."""
         views, y = self._known.views, self._known.cache.y
-        has_class = "label_set" in self._data.source.shapes.layout.kind.offers and y.ndim == 1
+        has_class = lessons.has_classes(self._data.source.shapes)
         labels = y[: len(views[0])] if has_class else np.zeros(len(views[0]), np.int32)
         known, held = self.devices.join((Known(views, labels), self._unseen.views))
         if self.devices.processes > 1:
             known = batches.take(known, np.random.default_rng(0).permutation(len(known.labels)))
         return known, held
+
+    def lessons(self) -> Lessons | None:
+        """For the second opinions, if there can be any, from all processes."""
+        source, processes = self._data.source, self.devices.processes
+        if not lessons.has_classes(source.shapes):
+            return None
+        # A user may go on to calibrate on `validation`, but not on the rows that were held back.
+        samples = (
+            [self._known] if self._data.validation is not None else [self._known, self._unseen]
+        )
+        return self.devices.join(lessons.of(self._encoder, source, samples, processes, self._seed))
 
     def held(self, size: int, most: int) -> list[Cache]:
         """Up to `most` batches of `size` held-out rows, as many in every process."""
@@ -140,12 +152,12 @@ class Feed:
     def _first_pass(self, held: np.ndarray, views: int) -> tuple[Sample, Sample]:
         """Training rows in random order, with so many `views`; and the rows never trained on."""
         source, validation = self._data.source, self._data.validation
-        first = self._train[: self._capacity]
+        first, kept = self._train[: self._capacity], lessons.originals_wanted(source)
         if validation is not None:
-            known = self._encoder.sample(source, first, views)
+            known = self._encoder.sample(source, first, views, kept)
             return known, self._encoder.sample(validation, held, len(held))
         # In one pass, or a loader's shuffle could put a row on both sides.
-        both = self._encoder.sample(source, np.r_[held, first], len(held) + views)
+        both = self._encoder.sample(source, np.r_[held, first], len(held) + views, kept)
         unseen = jax.tree.map(np.copy, batches.take(both, slice(len(held))))
         return batches.take(both, slice(len(held), None)), unseen
 

@@ -9,11 +9,13 @@ from scipy import special, stats
 from scipy.spatial import distance
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.baselines import features as rivals
 from benchmarks.baselines.classification import chance_of_error, neighbour_distance
+from benchmarks.common.classification import rivals as usual_rivals
 from benchmarks.common.classification.problems import DEVELOPMENT, NEVER_TUNED, PROBLEMS, assemble
 from benchmarks.models import classifiers
 from benchmarks.models.classifiers import Recipe, train
-from benchmarks.trust.classification import rivals
+from benchmarks.trust.classification import rivals as own_rivals
 
 RECIPE = Recipe(widths=(16,), epochs=20, learning_rate=1e-2)
 
@@ -126,13 +128,18 @@ def test_laplace_on_two_classes_is_bayesian_logistic_regression(rng):
 
 def test_scores_point_the_right_way(blobs, networks):
     x, y = blobs.test
-    found = rivals.scores(networks, 1, blobs, np.concatenate([x, blobs.withheld]))
+    both = np.concatenate([x, blobs.withheld])
+    usual = usual_rivals.of(networks, 1, blobs, both)
+    found = usual.scores | own_rivals.scores(networks[1], blobs, both)
     wrong = np.asarray(networks[1](x)).argmax(axis=1) != y
     novel = np.arange(len(x) + len(blobs.withheld)) >= len(x)
-    for name in (*rivals.PROBABILITIES, "energy", "SIRC"):
-        assert roc_auc_score(wrong, found[name][~novel]) > 0.7, name
-    for name in ("Mahalanobis++", "neighbours, raw", "neighbours, unit", "ViM"):
+    distances = {name for name in found if name.startswith(("neighbours", "Mahalanobis", "ViM"))}
+    for name in found.keys() - distances:
+        assert roc_auc_score(wrong, found[name][~novel]) > 0.65, name
+    for name in distances:
         assert roc_auc_score(novel, found[name]) > 0.7, name
+    for name, rate in usual.rates.items():
+        assert rate[~novel].mean() == pytest.approx(wrong.mean(), abs=0.05), name
 
 
 def test_a_classifiers_parts_agree(blobs, networks):

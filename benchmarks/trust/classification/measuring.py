@@ -9,6 +9,7 @@ import numpy as np
 
 import cupid_jax as cupid
 from benchmarks.baselines.classification import chance_of_error
+from benchmarks.common.classification import rivals as usual_rivals
 from benchmarks.common.classification.networks import networks
 from benchmarks.common.classification.problems import PROBLEMS, Problem
 from benchmarks.runner import Run
@@ -19,7 +20,8 @@ LEVELS = (0.9, 0.99)
 METHOD = """\
 **Classification.** A problem's rows are fixed, and five networks are trained on them. Each seed
 takes one as the frozen model; all five are the ensemble. CUPID is fitted on the network's own
-training rows and calibrated on others. The rivals use every training row. Errors are the frozen
+training rows and calibrated on others. The rivals get the same inputs and calibration rows, and
+keep every training row. Brier scores are after Platt scaling. Errors are the frozen
 model's. The mixed stream is 80% clean, 10% withheld and 10% foreign rows, the last two counted as
 errors. The best rival is chosen afresh for each problem and figure, the ensemble aside. A table's
 foreign rows are its test rows, shuffled by column, noised or given faulty columns, which suits
@@ -53,16 +55,16 @@ def _one(run: Run, name: str, seed: int) -> dict[str, Any]:
     u, rows = fitted.predict(x), len(problem.test[1])
     wrong = u.prediction[:rows].argmax(axis=1) != problem.test[1]
     scores = {score: getattr(u, score) for score in ("risk", "aleatoric", "epistemic", "novelty")}
-    scores |= rivals.scores(members, seed, problem, x) | ablations.scores(fitted, problem, x)
+    others = usual_rivals.of(members, seed, problem, x)
+    scores |= others.scores | rivals.scores(members[seed], problem, x)
+    scores |= ablations.scores(fitted, problem, x)
+    chances = {"risk": u.risk} | others.chances
 
     logits = np.asarray(jax.jit(members[seed])(problem.calibration[0]), np.float64)
     return {
         "error rate": wrong.mean(),
         "scores": {name: figures(problem, wrong, score) for name, score in scores.items()},
-        "Brier": {
-            name: metrics.brier(wrong, scores[name][:rows])
-            for name in ("risk", *rivals.PROBABILITIES)
-        },
+        "Brier": {name: metrics.brier(wrong, each[:rows]) for name, each in chances.items()},
         "sets": [_sets(problem, u, logits, level) for level in LEVELS],
         "alarms": np.mean(u.novelty_p_value[:rows] < 0.05),
     }

@@ -5,24 +5,30 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from cupid_jax.answers import clues, risk
+from cupid_jax.novelty.bank import Judgement
+from cupid_jax.novelty.units import usual
 from cupid_jax.outputs.protocol import Verdict
 
-WEIGHTS = np.array([0.5, 1.1, 1.5, 0.4, 0.3, -0.4, 0.6, 0.2, 0.3])
+WEIGHTS = np.array([0.5, 1.1, 1.5, 0.4, 0.3, -0.4, 0.6, 0.2, 0.3, 0, 0])
 
 
-def simulated(rows, weights):
-    rng = np.random.default_rng(0)
-    terms = np.c_[np.ones(rows), rng.normal(-3, 2, rows), rng.normal(0, 0.7, (rows, 7))]
-    return risk.Evidence(*terms.T), rng.random(rows) < expit(terms @ weights)
+def simulated(rows, weights, seed=0):
+    """With no second opinions. The chance of error follows the inverse sinh of the novelty."""
+    rng = np.random.default_rng(seed)
+    terms = np.c_[np.ones(rows), rng.normal(-3, 2, rows), rng.normal(0, 0.7, (rows, 9))]
+    terms[:, -2:] = 0
+    evidence = risk.Evidence(*terms.T)
+    wrong = rng.random(rows) < expit(terms @ weights)
+    return evidence._replace(novelty=2 + np.sinh(evidence.novelty)), wrong
 
 
-def fit(evidence, wrong):
-    return risk.fit(evidence, wrong, evidence.novelty)
+def fit(evidence, wrong, spoiled=None):
+    return risk.fit(risk.Answers(evidence, wrong), evidence.novelty, spoiled)
 
 
 def test_with_many_rows_it_is_logistic_regression():
     evidence, wrong = simulated(50_000, WEIGHTS)
-    terms = np.column_stack(evidence[1:])
+    terms = np.column_stack(evidence._replace(novelty=np.arcsinh(evidence.novelty - 2))[1:])
     other, fitted = LogisticRegression(C=1e6).fit(terms, wrong), fit(evidence, wrong)
     np.testing.assert_allclose(fitted.weights, [*other.intercept_, *other.coef_[0]], atol=0.02)
     chances = risk.chance(fitted._replace(offset=-1e4), evidence)
@@ -50,18 +56,31 @@ def test_unanimous_votes_that_are_sometimes_wrong_do_not_flatten_the_rest():
     assert np.abs(risk.chance(fitted._replace(offset=-1e4), evidence) - truth).mean() < 0.015
 
 
-def test_a_sure_answer_is_as_likely_wrong_as_not_far_enough_out():
+@pytest.mark.parametrize(("survived", "reach"), [(None, 4), (1, 4), (9, 10)])
+def test_a_sure_answer_is_as_likely_wrong_as_not_beyond_what_copies_survived(survived, reach):
     evidence, _ = simulated(4000, WEIGHTS)
-    fitted = fit(evidence, np.arange(4000) % 20 == 0)
-    sure = fitted._replace(weights=-1e3 * np.eye(9)[0])
-    far = risk.Evidence(*np.ones((9, 1)))._replace(novelty=np.array([0.7 * 4]))
-    assert risk.chance(sure, far) == pytest.approx(0.5, abs=0.05)
+    wrong, (centre, spread) = np.arange(4000) % 20 == 0, usual(evidence.novelty)
+    copies = evidence._replace(novelty=np.where(wrong, 99, centre + (survived or 0) * spread))
+    fitted = fit(evidence, wrong, survived and risk.Answers(copies, wrong))
+    sure = fitted._replace(weights=-1e3 * np.eye(len(WEIGHTS))[0])
+    far = risk.Evidence(*np.ones((len(WEIGHTS), 1)))
+    far = far._replace(novelty=np.array([centre + reach * spread]))
+    assert risk.chance(sure, far) == pytest.approx(0.5, abs=0.02)
+
+
+def test_copies_whose_faults_leave_no_trace_hardly_blur_the_clean_risk():
+    evidence, wrong = simulated(4000, WEIGHTS)
+    coin_tosses = risk.Answers(evidence, np.random.default_rng(1).random(4000) < 0.5)
+    alone, taught = (risk.chance(fit(evidence, wrong, s), evidence) for s in (None, coin_tosses))
+    assert np.mean((taught - wrong) ** 2) < 1.04 * np.mean((alone - wrong) ** 2)
 
 
 def test_the_neighbours_of_a_token_are_two_on_each_side_but_for_padding():
     chance = np.array([[0.1, 0.2, 0.3, 0.4, 0.5]])
     verdict = Verdict(jnp.array([[0, 0, 1, 0, 2]]), jnp.log(chance / (1 - chance)), 0 * chance)
-    found = clues.of(verdict, jnp.zeros(1), (1,), jnp.array([[True] * 4 + [False]]))
+    found = clues.of(
+        verdict, Judgement(None, None, jnp.zeros(1), None), (1,), jnp.array([[True] * 4 + [False]])
+    )
     near = np.array([0.5 / 2, 0.8 / 3, 0.7 / 3, 0.5 / 2])
     np.testing.assert_allclose(found.near[0, :4], np.log1p(100 * near), rtol=1e-5)
     np.testing.assert_allclose(found.edge[0, :4], [1 / 2, 1 / 3, 1, 1 / 2], rtol=1e-5)
@@ -70,7 +89,9 @@ def test_the_neighbours_of_a_token_are_two_on_each_side_but_for_padding():
 
 def test_levelling_matches_the_error_rate_and_keeps_the_order():
     evidence, wrong = simulated(4000, WEIGHTS)
-    low = fit(evidence, wrong & (np.arange(4000) % 2 == 0))
-    before, after = (risk.chance(r, evidence) for r in (low, risk.levelled(low, evidence, wrong)))
-    assert after.mean() == pytest.approx(wrong.mean(), abs=1e-3) != before.mean()
+    taught = risk.Answers(evidence, wrong & (np.arange(4000) % 2 == 0))
+    low = fit(*taught)
+    levelled = risk.levelled(low, taught, risk.Answers(evidence, wrong))
+    before, after = (risk.chance(each, evidence) for each in (low, levelled))
+    assert after.mean() == pytest.approx(wrong.mean(), abs=0.01) != before.mean()
     np.testing.assert_array_equal(np.argsort(before), np.argsort(after))

@@ -1,0 +1,1 @@
+"""Whether the uncertainty stays right when the inputs shift."""

@@ -1,0 +1,1 @@
+"""The classification part of `shift`."""
