@@ -41,8 +41,7 @@ class _Problem(NamedTuple):
 
 _PROBLEMS = {
     "2 classes": _Problem((0.75, 0.25), named=1, apart=0.8, sharp=1),
-    "3 classes": _Problem((0.7, 0.2, 0.1), named=2, apart=1, sharp=2),
-    "3 classes, close": _Problem((0.7, 0.2, 0.1), named=2, apart=0.6, sharp=1),
+    "3 classes": _Problem((0.7, 0.2, 0.1), named=2, apart=0.6, sharp=1),
     "7 classes": _Problem((0.03, 0.05, 0.11, 0.01, 0.11, 0.67, 0.02), named=4, apart=0.85, sharp=2),
 }
 
