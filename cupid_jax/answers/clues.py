@@ -21,6 +21,7 @@ class Clues(NamedTuple):
         label, odds, runner_up: The `Verdict`.
         doubt: The bank's, about that label.
         by_input, by_all: The second opinions' log odds against it, or 0 where there are none.
+        remote: The median distance over the views; 0 for a row with many scores.
         near, whole: How unsure the model is at the neighbours, and on average over the example.
         edge: The share of the neighbours that get another label.
     """
@@ -31,6 +32,7 @@ class Clues(NamedTuple):
     doubt: Any
     by_input: Any
     by_all: Any
+    remote: Any
     near: Any
     whole: Any
     edge: Any
@@ -39,14 +41,15 @@ class Clues(NamedTuple):
 def alone(verdict: Verdict, doubt: Any) -> Clues:
     """With no second opinion, and nothing known of other positions."""
     nothing = doubt.__array_namespace__().zeros_like(doubt)
-    return Clues(*verdict, doubt, *[nothing] * 5)
+    return Clues(*verdict, doubt, *[nothing] * 6)
 
 
 def of(verdict: Verdict, judged: Judgement, positions: Shape, tokens: jax.Array | None) -> Clues:
     """For scores with these axes of `positions`. `tokens` is false for padding, if there is any."""
     clues, shape = alone(verdict, judged.doubt), verdict.odds.shape
     if len(shape) == 1:
-        return clues._replace(by_input=judged.against[:, 0], by_all=judged.against[:, 1])
+        by_input, by_all = judged.against.T
+        return clues._replace(by_input=by_input, by_all=by_all, remote=judged.remote)
     chance = jax.nn.sigmoid(verdict.odds)
     real = jnp.ones(shape, bool) if tokens is None else masks.spread(tokens, shape)
     clues = clues._replace(whole=_unsure(masks.mean(chance, real, tuple(range(1, len(shape))))))

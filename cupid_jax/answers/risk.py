@@ -1,14 +1,18 @@
 """The chance that a predicted class is wrong, on clean inputs and on shifted ones.
 
-With p a logistic function of the evidence, and q the chance that the example is of a kind that the
-model has never seen, the risk is 1 - (1 - p)(1 - q). Held-out rows and their spoiled copies teach
-p. Nothing can teach q, which rises with the novelty beyond all that the model was seen to survive.
+An answer can be wrong in three ways, and the risk is 1 - (1 - p)(1 - q)(1 - r).
+
+- p, a logistic function of the evidence, is taught by held-out rows and their spoiled copies.
+- q is for foreign inputs. It rises to 1 with the novelty, beyond all that the model survived.
+- r is for classes that the model has never seen, which lie a little far out in most views. No row
+  can teach it, so it is small: enough to rank such a row behind the sure familiar ones.
 
 The functions take NumPy arrays in `predict`, and traced ones in `apply`.
 """
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from cupid_jax import masks
@@ -31,6 +35,7 @@ class Evidence(NamedTuple):
     novelty: Any
     by_input: Any
     by_all: Any
+    remote: Any
 
 
 class Answers(NamedTuple):
@@ -63,6 +68,7 @@ _PRIORS = Evidence(
     novelty=_Prior(0, 16, 0, of_row=True),
     by_input=_Prior(0, 16, 0),
     by_all=_Prior(0, 16, 0),
+    remote=_Prior(0, 16, 0, most=0),
 )
 # Second opinions take weight from the odds, and leave the aleatoric score nothing to add.
 _PRIORS_WITH_OPINIONS = _PRIORS._replace(
@@ -90,10 +96,21 @@ _KNEES, _TAIL, _KNEE_COST = (np.inf, 12, 8, 5, 3), 0.5, 2
 _SLOPE, _REACH, _MARGIN, _SURVIVORS, _USUAL_ERROR_RATE = 2.0, 4.0, 1.0, 0.01, 0.05
 # Between these error rates q keeps in proportion, or it would swamp a very accurate model's p.
 _ERROR_RATES = 0.01, 0.1
+# r rises to this share of the error rate, but no higher than this. It is halfway there so many
+# deviations out, and its logit has q's slope.
+_UNSEEN_SHARE, _MOST_UNSEEN, _UNSEEN_REACH = 0.6, 0.15, 1.75
 # Some faults cannot be seen, so what is right for the copies is a little high for clean rows. It
 # may stay so much too high, or low.
 _MOST_BIAS = 0.01
 _LARGEST_LOG_FACTOR = 3  # Two halves of the same rows differ by far less.
+
+
+class Unseen(NamedTuple):
+    """r is `most` times the sigmoid of a line in `Evidence.remote`."""
+
+    most: Any
+    slope: Any
+    offset: Any
 
 
 class Risk(NamedTuple):
@@ -102,6 +119,7 @@ class Risk(NamedTuple):
     Attributes:
         weights, knee: Of the `Evidence` in p's logit, and of its odds.
         slope, offset: Of the novelty in q's logit.
+        unseen: Of r.
         factor: Multiplies the odds of the whole risk.
     """
 
@@ -109,6 +127,7 @@ class Risk(NamedTuple):
     knee: Any
     slope: Any
     offset: Any
+    unseen: Unseen
     factor: Any
 
 
@@ -127,6 +146,7 @@ def evidence(clues: Clues, aleatoric: Any, novelty: Any) -> Evidence:
         novelty=novelty,
         by_input=clues.by_input,
         by_all=clues.by_all,
+        remote=clues.remote,
     )
     return Evidence(*(masks.spread(term, aleatoric.shape) for term in found))
 
@@ -136,7 +156,9 @@ def chance(risk: Risk, evidence: Evidence) -> Any:
     xp, terms = evidence.odds.__array_namespace__(), _bent(evidence, risk.knee)
     logit = sum(weight * term for weight, term in zip(risk.weights, terms, strict=True))
     foreign = risk.slope * evidence.novelty + risk.offset
-    hazard = xp.logaddexp(0, logit) + xp.logaddexp(0, foreign)
+    remote = risk.unseen.slope * evidence.remote + risk.unseen.offset
+    unseen = risk.unseen.most * xp.exp(-xp.logaddexp(0, -remote))
+    hazard = xp.logaddexp(0, logit) + xp.logaddexp(0, foreign) - xp.log1p(-unseen)
     wrong = -risk.factor * xp.expm1(-hazard)
     return wrong / (wrong + xp.exp(-hazard))
 
@@ -153,8 +175,8 @@ def fit(clean: Answers, novelties: np.ndarray, spoiled: Answers | None) -> Risk:
     error_rate = np.clip(clean.wrong.sum() / max(len(clean.wrong), 1), *_ERROR_RATES)
     slope = _SLOPE / spread
     offset = np.log(error_rate / _USUAL_ERROR_RATE) - _SLOPE * reach - slope * centre
-    found = weights, knee, slope, offset, 1
-    return Risk(*(np.asarray(value, np.float32) for value in found))
+    found = Risk(np.array(weights), knee, slope, offset, _unseen(clean), factor=1)
+    return jax.tree.map(lambda value: np.asarray(value, np.float32), found)
 
 
 def levelled(risk: Risk, taught: Answers, held: Answers) -> Risk:
@@ -176,6 +198,14 @@ def levelled(risk: Risk, taught: Answers, held: Answers) -> Risk:
     bounds = -_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR
     found = optimize.minimize_scalar(lambda value: excess(value) ** 2, bounds=bounds).x
     return risk._replace(factor=np.asarray(np.exp(found), np.float32))
+
+
+def _unseen(clean: Answers) -> Unseen:
+    if not clean.evidence.remote.any():
+        return Unseen(0, 0, 0)
+    centre, spread = usual(clean.evidence.remote)
+    most = min(_UNSEEN_SHARE * max(clean.wrong.mean(), _ERROR_RATES[0]), _MOST_UNSEEN)
+    return Unseen(most, _SLOPE / spread, -_SLOPE * (_UNSEEN_REACH + centre / spread))
 
 
 def _taught(clean: Answers, spoiled: Answers | None, in_a_row: float) -> tuple[Evidence, float]:

@@ -66,6 +66,11 @@ class Judgement(NamedTuple):
         """(N,) the soft maximum of the `distances` and `plain`."""
         return jnp.logaddexp(jax.nn.logsumexp(self.distances, axis=1), self.plain)
 
+    @property
+    def remote(self) -> jax.Array:
+        """(N,) the median of the views' `distances`. Most faults move only one or two views."""
+        return jnp.median(self.distances[:, : max(self.distances.shape[1] - 1, 1)], axis=1)
+
 
 def judge(bank: Bank, views: Vectors, predicted: jax.Array | None) -> Judgement:
     """For `views` whose `predicted` classes are (N,) or None."""

@@ -16,7 +16,7 @@ from cupid_jax.answers.intervals.cues import Cues
 from cupid_jax.answers.intervals.scale import Scale, Terms, Units, Usual, Weights
 from cupid_jax.answers.intervals.widths import Widths
 from cupid_jax.answers.measuring import Measures
-from cupid_jax.answers.risk import Risk
+from cupid_jax.answers.risk import Risk, Unseen
 from cupid_jax.answers.signals import Watch
 from cupid_jax.novelty.bank import Bank, Plainness
 from cupid_jax.novelty.opinions import LAYERS, Opinion
@@ -130,6 +130,11 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
             knee="calibration/risk/knee",
             slope="calibration/risk/slope",
             offset="calibration/risk/offset",
+            unseen=Unseen(
+                most="calibration/risk/unseen/most",
+                slope="calibration/risk/unseen/slope",
+                offset="calibration/risk/unseen/offset",
+            ),
             factor="calibration/risk/factor",
         ),
         risks="calibration/risks",
@@ -254,6 +259,7 @@ _CLUES = clues.Clues(
     doubt="doubt",
     by_input="by_input",
     by_all="by_all",
+    remote="remote",
     near="near",
     whole="whole",
     edge="edge",

@@ -18,7 +18,8 @@ _STEPS = {
     "and the neighbours' classes": ("doubt",),
     "and novelty": ("novelty",),
     "and the opinion on the input": ("by_input",),
-    "and the opinion on all views (the default)": ("by_all",),
+    "and the opinion on all views": ("by_all",),
+    "and the allowance for unseen classes (the default)": ("remote",),
     "and aleatoric and epistemic": ("near", "edge"),
 }
 

@@ -9,14 +9,14 @@ from cupid_jax.novelty.bank import Judgement
 from cupid_jax.novelty.units import usual
 from cupid_jax.outputs.protocol import Verdict
 
-WEIGHTS = np.array([0.5, 1.1, 1.5, 0.4, 0.3, -0.4, 0.6, 0.2, 0.3, 0, 0])
+WEIGHTS = np.array([0.5, 1.1, 1.5, 0.4, 0.3, -0.4, 0.6, 0.2, 0.3, 0, 0, 0])
 
 
 def simulated(rows, weights, seed=0):
     """With no second opinions. The chance of error follows the inverse sinh of the novelty."""
     rng = np.random.default_rng(seed)
-    terms = np.c_[np.ones(rows), rng.normal(-3, 2, rows), rng.normal(0, 0.7, (rows, 9))]
-    terms[:, -2:] = 0
+    terms = np.c_[np.ones(rows), rng.normal(-3, 2, rows), rng.normal(0, 0.7, (rows, 10))]
+    terms[:, -3:] = 0
     evidence = risk.Evidence(*terms.T)
     wrong = rng.random(rows) < expit(terms @ weights)
     return evidence._replace(novelty=2 + np.sinh(evidence.novelty)), wrong
@@ -66,6 +66,15 @@ def test_a_sure_answer_is_as_likely_wrong_as_not_beyond_what_copies_survived(sur
     far = risk.Evidence(*np.ones((len(WEIGHTS), 1)))
     far = far._replace(novelty=np.array([centre + reach * spread]))
     assert risk.chance(sure, far) == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_remote_row_gets_an_allowance_in_proportion_to_the_error_rate():
+    evidence, _ = simulated(4000, WEIGHTS)
+    evidence = evidence._replace(remote=np.random.default_rng(1).normal(5, 2, 4000))
+    fitted = fit(evidence, np.arange(4000) % 10 == 0)
+    sure = fitted._replace(weights=-1e3 * np.eye(len(WEIGHTS))[0])
+    rows = risk.Evidence(*np.ones((len(WEIGHTS), 3)))._replace(remote=np.array([-5, 8.5, 50]))
+    np.testing.assert_allclose(risk.chance(sure, rows), [0, 0.03, 0.06], atol=0.004)
 
 
 def test_copies_whose_faults_leave_no_trace_hardly_blur_the_clean_risk():

@@ -55,15 +55,15 @@ def test_images_stay_in_range_wherever_their_channels_are():
 
 
 def test_pixels_that_have_labels_of_their_own_do_not_move():
-    x = np.zeros((30, 21, 21, 1), np.float32)
+    x = np.zeros((200, 21, 21, 1), np.float32)
     x[:, 9:12, 9:12] = 0.5
 
     def lopsided(**layout):  # Only noise and warps make the spot so.
         found = spoiled(x, **layout)[0]
         return np.mean(np.abs(found - found[:, ::-1, ::-1]).max(axis=(1, 2, 3)) > 1e-4)
 
-    assert lopsided(per_position=True) == pytest.approx(1 / 4, abs=0.06)
-    assert lopsided() == pytest.approx(2 / 5, abs=0.06)
+    assert lopsided(per_position=True) == pytest.approx(1 / 4, abs=0.04)
+    assert lopsided() == pytest.approx(2 / 5, abs=0.04)
 
 
 def test_a_frame_gets_only_cells_that_its_columns_hold():
