@@ -7,6 +7,7 @@ nav:
   - Glossary: glossary.md
   - How to split rows: rows.md
   - Large data and devices: scale.md
+  - Monitoring: monitoring.md
   - CUPID:
       - Guide: cupid.md
       - Kinds of classifier: classifiers.md
