@@ -12,7 +12,7 @@ EXPERIMENT = Experiment(
     seeds=(0, 1, 2, 3, 4),
     method=(
         "**Deferral.** The classes are normal in six columns, and the model is the best "
-        "classifier, for seven classes with its logits doubled. Each calibration draws new rows, of "
+        "classifier, for seven classes with its logits doubled. Each calibration has new rows, of "
         f"which about {deferral.NAMED_ROWS} are of the named class. Every rule has a `max_miss` of "
         f"{deferral.MAX_MISS} for it and a `confidence` of {deferral.CONFIDENCE}. It is judged on "
         "20,000 rows by their true chances, and one that accepts nothing counts as 0. The best "
