@@ -29,7 +29,8 @@ installs: $(VENV)/.ready
 	$(BIN)/python -m pip install --quiet uv
 	PATH="$(abspath $(BIN)):$$PATH" .ci/installs
 
-# The tests' tolerances are those of float32, which a GPU's matrix products give only when asked.
+# Most tests' tolerances are those of float32, which a GPU's matrix products give only when asked.
+# Those of quality, guarantees and refusals must also pass at its default, which users get.
 gpu:
 	@nvidia-smi -L || { echo "make gpu needs an NVIDIA GPU and its driver, and found none." >&2; exit 1; }
 	$(PYTHON) -m venv $(GPU_VENV)
@@ -38,6 +39,9 @@ gpu:
 		{ echo "JAX cannot use this GPU. It needs a driver for CUDA 13, and JAX_PLATFORMS unset." >&2; exit 1; }
 	XLA_PYTHON_CLIENT_PREALLOCATE=false JAX_DEFAULT_MATMUL_PRECISION=highest \
 		$(GPU_VENV)/bin/python -m pytest -n 2 --dist loadfile
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(GPU_VENV)/bin/python -m pytest -n 2 --dist loadfile \
+		tests/cupid/test_quality.py tests/cupid/answers/test_guarantees.py \
+		tests/cupid/splitting/test_errors.py tests/hetgp/test_quality.py
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(GPU_VENV)/bin/python -m benchmarks run speed --out build/gpu
 
 $(VENV)/.docs: $(VENV)/.ready

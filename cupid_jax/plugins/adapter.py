@@ -50,15 +50,18 @@ def call(
     mask: jax.Array | None,
     dtype: Any,
     key: jax.Array | None,
+    where: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array, Any]:
     """K reconstructions (N, K, ..., C) of `m`, the log variance, and the buffers after the call.
 
-    They are worked out in `dtype`. With a `key` the plug-in runs in training mode.
+    They are worked out in `dtype`. With a `key` the plug-in runs in training mode. `where` is for
+    a `ConvPlugin` that is given a patch.
     """
     lowered = m if dtype is None else m.astype(dtype)
     cast = variables._replace(weights=optax.tree.cast(variables.weights, dtype))
     run = _call_linen if isinstance(structure, linen.Module) else _call_nnx
     arguments = (lowered, mask) if isinstance(structure, TokenPlugin) else (lowered,)
+    arguments = arguments if where is None else (lowered, where)
     result, buffers = run(structure, cast, arguments, key)
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError("plugin must return a pair: the reconstruction and the log variance.")

@@ -6,6 +6,7 @@ noisy gradient cannot disturb the reconstruction, and so that it can stop traini
 """
 
 import math
+from collections.abc import Sequence
 
 import flax.linen as nn
 import jax
@@ -37,6 +38,12 @@ def to_positions(values: jax.Array, upscale: tuple[int, ...]) -> jax.Array:
     return values.reshape(rows, *(s * u for s, u in zip(sizes, upscale, strict=True)), -1)
 
 
+def coordinates(sizes: Sequence[int], places: Sequence[jax.Array]) -> jax.Array:
+    """(N, ..., axes) from -2 to 2 across an image of these `sizes`, at its (N, size) `places`."""
+    lines = [jnp.linspace(-2, 2, size)[each] for size, each in zip(sizes, places, strict=True)]
+    return jax.vmap(lambda *own: jnp.stack(jnp.meshgrid(*own, indexing="ij"), axis=-1))(*lines)
+
+
 class _Reconstruction(nn.Module):
     """The feature extractor, and the reconstruction branch on top of it."""
 
@@ -64,7 +71,9 @@ class _Uncertainty(nn.Module):
     kernel: tuple[int, ...] = ()
 
     @nn.compact
-    def __call__(self, m: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+    def __call__(
+        self, m: jax.Array, mask: jax.Array | None = None, where: jax.Array | None = None
+    ) -> jax.Array:
         axes = tuple(range(1, m.ndim - 1))
         width = 24 if self.kernel and self.upscale else 64
         hidden = nn.silu(nn.Dense(width)(m))
@@ -75,9 +84,10 @@ class _Uncertainty(nn.Module):
             return _silent(math.prod(self.outputs))(hidden).reshape(len(m), *self.outputs)
         if self.kernel:
             # A convolution cannot tell where it is, and noise often depends on that.
-            lines = [jnp.linspace(-2, 2, size, dtype=m.dtype) for size in m.shape[1:-1]]
-            context = jnp.stack(jnp.meshgrid(*lines, indexing="ij"), axis=-1)[None]
-            hidden = nn.silu(nn.Conv(width, self.kernel)(hidden) + nn.Dense(width)(context))
+            if where is None:
+                where = coordinates(m.shape[1:-1], [jnp.arange(n)[None] for n in m.shape[1:-1]])
+            placed = nn.Dense(width)(where.astype(m.dtype))
+            hidden = nn.silu(nn.Conv(width, self.kernel)(hidden) + placed)
             hidden += nn.silu(nn.Conv(width, self.kernel)(hidden))
         else:
             context = masks.mean(hidden, mask, axes)
@@ -131,10 +141,12 @@ class ConvPlugin(nn.Module):
     width: int = 64
 
     @nn.compact
-    def __call__(self, m: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, m: jax.Array, where: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
+        """`where` holds the `coordinates` of `m`, if that is a patch of a larger activation."""
         m, kernel = _squashed(m), (3,) * (m.ndim - 2)
         rebuilt = _Reconstruction(self.width, kernel, name="reconstruction")(m)
-        return rebuilt, _Uncertainty(self.outputs, self.upscale, kernel, name=UNCERTAINTY)(m)
+        branch = _Uncertainty(self.outputs, self.upscale, kernel, name=UNCERTAINTY)
+        return rebuilt, branch(m, where=where)
 
 
 class TokenPlugin(nn.Module):

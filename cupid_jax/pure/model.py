@@ -161,13 +161,16 @@ def run_plugin(
     mask: jax.Array | None,
     dtype: Any = None,
     key: jax.Array | None = None,
+    where: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array, Any]:
     """Eq. 4: m' and s as in `Forward`, for an `output` of this shape; and the buffers after it."""
     layout, scales = params.layout, jax.lax.stop_gradient(params.scales)
     m = (layout.channels_last(features.activation) - scales.centre) / scales.spread
     variables = adapter.Variables(params.weights, jax.lax.stop_gradient(params.buffers))
     tokens = masks.of_tokens(mask, m.shape)
-    rebuilt, log_variance, buffers = adapter.call(params.plugin, variables, m, tokens, dtype, key)
+    rebuilt, log_variance, buffers = adapter.call(
+        params.plugin, variables, m, tokens, dtype, key, where
+    )
 
     def in_own_units(one: jax.Array) -> jax.Array:
         return layout.as_activation(one * scales.spread + scales.centre, features.activation.shape)

@@ -14,7 +14,7 @@ from cupid_jax import masks, outputs
 from cupid_jax.outputs.layout import Layout
 from cupid_jax.outputs.values import Values
 from cupid_jax.plugins import adapter
-from cupid_jax.pure import model, presets, scales
+from cupid_jax.pure import model, patches, presets, scales
 from cupid_jax.pure.model import Forward, Info, Params
 from cupid_jax.splitting import Split
 from cupid_jax.splitting.parts import is_black_box
@@ -218,6 +218,10 @@ def _terms(
     """The loss at these `weights`, and the buffers after it. A `key` means training mode."""
     x, y, mask = batch
     params = state.params.replace(weights=weights, _extra_loss=state.extra_loss)
+    if isinstance(x, patches.Patched):
+        return model.terms(
+            params, *patches.forward(params, parts, batch, state.dtype)
+        ), params.buffers
     result, buffers = model.forward_in_mode(params, parts, x, mask, state.dtype, key)
     return model.terms(params, result, y, mask), buffers
 

@@ -18,11 +18,14 @@ from cupid_jax.rows.checks import Rows, Shapes, check_output
 from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Features, Split
 from uq_jax.hardware.compiling import fusing_jit
-from uq_jax.hardware.devices import Devices
+from uq_jax.hardware.devices import Devices, accelerator_bytes
 from uq_jax.rows import batches, seen
 
 _CHUNK_VALUES = 2**21  # In the largest array of a chunk: 8 MB, which a CPU's cache can hold.
 _MOST_CHUNK_ROWS = 256  # More are no faster, and are one more size to compile.
+# On an accelerator that array may take one of so many parts of the memory. The layers of an image
+# model are some twenty times its input, and several are alive at once.
+_MEMORY_PARTS, _MOST_ACCELERATED_ROWS = 512, 4096
 
 
 class Encoded(NamedTuple):
@@ -38,9 +41,9 @@ class Encoded(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """Rows as `train_step` takes them."""
+    """Rows as `train_step` takes them: `frozen` is a `Frozen`, or in a batch a `Patched`."""
 
-    frozen: Frozen
+    frozen: Any
     y: Any
     mask: Any
 
@@ -89,10 +92,18 @@ def run(layout: Layout, pooling: Pooling, parts: Split, x: Any, mask: Any) -> En
 
 
 def chunk_size(shapes: Shapes, x: Any) -> int:
-    """How many rows to run at once: a power of two."""
+    """How many rows to run at once on this process's devices: a power of two."""
+    return rows_at_once(shapes, x, accelerator_bytes())
+
+
+def rows_at_once(shapes: Shapes, x: Any, memory: int | None) -> int:
+    """`chunk_size` for an accelerator with so many bytes of `memory`, or with None for a CPU."""
+    values, most = _CHUNK_VALUES, _MOST_CHUNK_ROWS
+    if memory is not None:
+        values, most = max(memory // _MEMORY_PARTS // 4, values), _MOST_ACCELERATED_ROWS
     sizes = [shapes.activation, shapes.output, *(leaf.shape for leaf in jax.tree.leaves(x))]
-    rows = _CHUNK_VALUES // max(math.prod(shape[1:]) for shape in sizes)
-    return min(1 << max(rows.bit_length() - 1, 0), _MOST_CHUNK_ROWS)
+    rows = values // max(math.prod(shape[1:]) for shape in sizes)
+    return min(1 << max(rows.bit_length() - 1, 0), most)
 
 
 def over(

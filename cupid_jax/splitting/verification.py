@@ -22,6 +22,9 @@ _MIXES = (
 )
 # On wild rows, a loop that runs until it converges might never end, and a check might raise.
 _MAY_NOT_RETURN = ("while", "pure_callback")
+# Accelerators round the operands of a product by default: a TPU to bfloat16, and a GPU to TF32,
+# which has the ten bits of a float16.
+_ROUNDED_TO = {"gpu": jnp.float16}
 _Batch = list[np.ndarray]
 _COMPARED = 2**16  # The most values of one row's output.
 _MOST_VALUES = 2**24  # In the output of the rows that are run, though there are two at least.
@@ -154,5 +157,5 @@ def tolerance(trace: Trace) -> float:
     graph = trace.row
     dtypes = {graph.types[v].dtype for n in graph.nodes for v in n.outputs if graph.is_floating(v)}
     if jax.default_backend() != "cpu":
-        dtypes.add(jnp.bfloat16)  # accelerators round the operands of a product by default
+        dtypes.add(_ROUNDED_TO.get(jax.default_backend(), jnp.bfloat16))
     return max([1e-3, *(8 * float(jnp.finfo(dtype).eps) for dtype in dtypes)])

@@ -42,7 +42,6 @@ def export(path: str | os.PathLike[str], record: Record, examples: Sequence[Any]
                 "activation": shapes.activation[1:],
                 "output": shapes.output[1:],
                 "layout": schema.of_layout(shapes.layout),
-                "batch_size": activations.chunk_size(shapes, x),
             }
         )
     settings = {

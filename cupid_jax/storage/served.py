@@ -17,6 +17,7 @@ from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.monitoring import Monitor
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.novelty.views import Pooling
+from cupid_jax.rows import activations
 from cupid_jax.rows.checks import Shapes, check_mask, check_prediction, check_x
 from cupid_jax.splitting import precision
 from cupid_jax.storage import schema, upgrades
@@ -90,7 +91,7 @@ class Exported:
         tokens = masks.of_tokens(mask, shapes.activation)
         if tokens is None and program.mask is not None:
             tokens = np.ones(shapes.activation[:2], bool)
-        size = program.signature["batch_size"] if batch_size is None else batch_size
+        size = activations.chunk_size(shapes, named) if batch_size is None else batch_size
         size = checks.positive_int("batch_size", size)
 
         def run(*rows: Any) -> Measures:

@@ -13,6 +13,7 @@ from cupid_jax.novelty import building
 from cupid_jax.novelty.building import Known
 from cupid_jax.novelty.opinions import Lessons
 from cupid_jax.novelty.views import Vectors
+from cupid_jax.outputs.protocol import Shape
 from cupid_jax.rows.activations import Cache, Encoder, Sample
 from cupid_jax.rows.sources import hold_back
 from cupid_jax.training import lessons, windows
@@ -47,6 +48,7 @@ class Feed:
     Attributes:
         devices: Where its batches go.
         rows: The number of training rows in all processes.
+        shapes: Of the model's arrays.
     """
 
     def __init__(
@@ -59,6 +61,7 @@ class Feed:
         rng: np.random.Generator,
     ) -> None:
         self._encoder, self._data, self.devices = encoder, data, devices
+        self.shapes = data.source.shapes
         self._batch_size, self._window = batch_size, windows.length(data.source.shapes, batch_size)
         self._row_bytes, view_bytes = encoder.row_bytes(data.source)
         capacity = max(budget.cache_bytes // self._row_bytes, 2 * devices.share(batch_size))
@@ -110,15 +113,17 @@ class Feed:
         )
         return self.devices.join(lessons.of(self._encoder, source, samples, processes, self._seed))
 
-    def held(self, size: int, most: int) -> list[Cache]:
+    def held(self, size: int, most: int, patch: Shape | None) -> list[Cache]:
         """Up to `most` batches of `size` held-out rows, as many in every process."""
         rows = len(self._unseen.errors)
         count = min(math.ceil(max(self.devices.gather(rows)) / size), most)
         numbers = np.resize(np.arange(rows), (count, size))
         whole = (batches.take(self._unseen.cache, chosen) for chosen in numbers)
-        return [windows.cut(batch, self._window, seed) for seed, batch in enumerate(whole)]
+        return [self._cut(batch, patch, seed) for seed, batch in enumerate(whole)]
 
-    def minibatches(self, schedule: Schedule, size: int, start: int) -> Iterator[Cache]:
+    def minibatches(
+        self, schedule: Schedule, size: int, start: int, patch: Shape | None
+    ) -> Iterator[Cache]:
         """The batches of `size` rows from step `start` on, each decided by its step alone.
 
         If the rows overflow the cache or are augmented afresh, it is filled again at intervals.
@@ -138,7 +143,12 @@ class Feed:
                 # The last batch is filled up from the first, so that every batch has one shape.
                 numbers = np.resize(order.permutation(trainable), (steps_a_pass, size))
             rows = batches.take(cache, numbers[batch])
-            yield windows.cut(rows, self._window, (self._seed, step))
+            yield self._cut(rows, patch, (self._seed, step))
+
+    def _cut(self, rows: Cache, patch: Shape | None, seed: int | tuple[int, int]) -> Cache:
+        if patch is None:
+            return windows.cut(rows, self._window, seed)
+        return windows.patched(rows, self.shapes, patch, seed)
 
     def _refill(self, fill: int) -> tuple[Cache, np.ndarray]:
         """Another sample, and the numbers of its rows that are not among the held-out ones."""

@@ -17,7 +17,9 @@ from cupid_jax.pure.model import Info, Params
 from cupid_jax.pure.presets import Settings
 from cupid_jax.pure.step import Options, State
 from cupid_jax.rows.activations import Cache
+from cupid_jax.rows.checks import Shapes
 from cupid_jax.splitting import Split
+from cupid_jax.training import windows
 from cupid_jax.training.batches import Feed
 from cupid_jax.training.schedule import History, Progress, Schedule
 from uq_jax.hardware.compiling import once_jit, quick_jit
@@ -78,12 +80,15 @@ def train(
     """Train from `state`, or from what was `saved`, to the best plug-in on held-out rows."""
     devices = feed.devices
     size = devices.share(schedule.batch_size)
-    held = feed.held(size, schedule.settings.held_batches)
-    length = _round_length(held[0], devices)
+    our_loss = state.extra_loss is None and state.params._terms is None
+    # A user's plug-in or loss may need whole images.
+    by_patch = type(state.params.plugin) is standard.ConvPlugin and our_loss
+    patch = windows.patch_size(feed.shapes) if by_patch else None
+    held = feed.held(size, schedule.settings.held_batches, patch)
+    length = _round_length(held[0], feed.shapes, devices)
     held = [devices.shard(batch) for batch in held]
     # Our uncertainty branch overfits long before the reconstruction is learned, and shares no
     # weights with it, so each keeps its own best.
-    our_loss = state.extra_loss is None and state.params._terms is None
     apart = isinstance(state.params.plugin, _STANDARD) and our_loss
     params, moving, done = _resumed(state, schedule, saved)
     nothing = Moving(Variables(None, None), None, None)
@@ -100,7 +105,7 @@ def train(
         rest = info.epistemic if apart else info.loss
         return schedule.looked(done, _on_host(moving.variables), float(rest), info)
 
-    stream = feed.minibatches(schedule, size, int(done.step))
+    stream = feed.minibatches(schedule, size, int(done.step), patch)
     rounds = _rounds(stream, int(done.step), length, (schedule.interval, checkpoint.every), devices)
     hidden = None if progress else True
     with tqdm(total=int(done.last), desc="plug-in", unit="step", disable=hidden) as bar:
@@ -144,9 +149,9 @@ def _resumed(
     )
 
 
-def _round_length(batch: Cache, devices: Devices) -> int:
+def _round_length(batch: Cache, shapes: Shapes, devices: Devices) -> int:
     """The most steps in one call. On a CPU, convolutions inside a loop are several times slower."""
-    if devices.platform == "cpu" and batch.frozen.features.activation.ndim > 2:
+    if devices.platform == "cpu" and len(shapes.activation) > 2:
         return 1
     return int(
         np.clip(_ROUND_BYTES // sum(a.nbytes for a in jax.tree.leaves(batch)), 1, _ROUND_STEPS)

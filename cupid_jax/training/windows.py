@@ -1,12 +1,19 @@
-"""Training on a few tokens of each row, where a whole row's logits would be too many."""
+"""Training on a part of each row: a few tokens with a large vocabulary, a patch of a large map."""
+
+import math
 
 import numpy as np
 
+from cupid_jax import masks
 from cupid_jax.outputs.layout import tokens_at_once
+from cupid_jax.outputs.protocol import Shape
+from cupid_jax.pure.patches import Patched
 from cupid_jax.rows.activations import Cache
 from cupid_jax.rows.checks import Shapes
 
 _ROWS = 8  # In a batch of windows. Tokens of one row are alike, so several steady the gradient.
+# An activation with more positions than the first is trained on patches of about the second.
+_MOST_POSITIONS, _PATCH_POSITIONS = 80**2, 48**2
 
 
 def batch_size(shapes: Shapes) -> int:
@@ -36,3 +43,32 @@ def cut(batch: Cache, tokens: int | None, seed: int | tuple[int, int]) -> Cache:
     where = np.arange(len(y))[:, None], start[:, None] + np.arange(tokens)
     features = frozen.features.replace(activation=frozen.features.activation[where])
     return Cache(frozen._replace(features=features), y[where], mask[where] if of_tokens else mask)
+
+
+def patch_size(shapes: Shapes) -> Shape | None:
+    """Along each axis of a large map's activation; None to train on whole rows."""
+    sizes, axes = shapes.activation[1:-1], shapes.layout.position_axes(len(shapes.activation))
+    if len(axes) < 2 or math.prod(sizes) <= _MOST_POSITIONS:
+        return None
+    if any(shapes.output[axis] % size for axis, size in zip(axes, sizes, strict=True)):
+        return None  # No patch of the output would lie just over that of the activation.
+    # Short axes stay whole, and the others share what is left.
+    found, room = {}, float(_PATCH_POSITIONS)
+    for done, axis in enumerate(np.argsort(sizes)):
+        found[axis] = min(sizes[axis], round(room ** (1 / (len(sizes) - done))))
+        room /= found[axis]
+    return tuple(found[axis] for axis in range(len(sizes)))
+
+
+def patched(batch: Cache, shapes: Shapes, size: Shape, seed: int | tuple[int, int]) -> Cache:
+    """`batch` with a patch of this `size` in each row, around a random position that counts."""
+    frozen, y, mask = batch
+    rng, axes = np.random.default_rng(seed), shapes.layout.position_axes(len(shapes.activation))
+    counted = masks.counted(mask, y.shape).reshape(len(y), -1)
+    middles = np.unravel_index([rng.choice(np.flatnonzero(row)) for row in counted], y.shape[1:])
+    places = []
+    for axis, whole, part in zip(axes, shapes.activation[1:-1], size, strict=True):
+        middle = middles[axis - 1] // (y.shape[axis] // whole)
+        start = np.clip(middle - part // 2, 0, whole - part)
+        places.append((start[:, None] + np.arange(part)).astype(np.int32))
+    return Cache(Patched(frozen, tuple(places)), y, mask)

@@ -31,6 +31,15 @@ def on_its_own_mesh(fit: Callable[_P, _R]) -> Callable[_P, _R]:
     return call
 
 
+@functools.cache
+def accelerator_bytes() -> int | None:
+    """The memory that JAX may use on the smallest local device; None on a CPU, or if unknown."""
+    if jax.default_backend() == "cpu":
+        return None
+    stats = (device.memory_stats() or {} for device in jax.local_devices())
+    return min(each.get("bytes_limit", 0) for each in stats) or None
+
+
 @dataclasses.dataclass(frozen=True)
 class Devices:
     """Where a fit runs: on the default device, or on a mesh with one axis.
