@@ -76,14 +76,14 @@ class Calibration(NamedTuple):
 class _Scored(NamedTuple):
     """Conformal scores: the `row` of each, and for classes its `share` of that and its `label`.
 
-    A regression may also have its absolute `errors`, and the `evidence` of their size.
+    A regression may also have its `residuals`, and the `evidence` of their size.
     """
 
     row: np.ndarray
     score: np.ndarray
     share: Any = None
     label: Any = None
-    errors: Any = None
+    residuals: Any = None
     evidence: Any = None
 
 
@@ -183,8 +183,9 @@ def _of_values(source: Source, chunk: Chunk, rng: np.random.Generator) -> tuple[
     keep &= rng.random(len(score)) < most / source.positions
     scored = _Scored(row.reshape(-1, outputs)[:, 0], score)
     if measures.cues is not None:
-        errors = np.where(np.isnan(score), np.nan, layout.kind.errors(measures.output, y))
-        scored = scored._replace(errors=errors, evidence=widths.evidence(measures, measures.cues))
+        residuals = np.where(np.isnan(score), np.nan, y - measures.output)
+        evidence = widths.evidence(measures, measures.cues)
+        scored = scored._replace(residuals=residuals, evidence=evidence)
     return batches.take(scored, keep), None
 
 
@@ -192,7 +193,7 @@ def _widths(scored: _Scored, strata: np.ndarray | None) -> Widths | None:
     if scored.evidence is None:
         return None
     scored = batches.take(scored, np.argsort(scored.row))  # No score may decide which rows teach.
-    return widths.learn(scored.evidence, scored.errors, batches.take(strata, scored.row))
+    return widths.learn(scored.evidence, scored.residuals, batches.take(strata, scored.row))
 
 
 def _classes(shapes: Shapes) -> Shape:

@@ -52,7 +52,7 @@ def measure(params: Params, known: Bank, parts: Split, encoded: Encoded, mask: A
     predicted = verdict.label if verdict is not None and verdict.label.ndim == 1 else None
     judged = bank.judge(known, encoded.views, predicted)
     if verdict is None:
-        return Measures(output, *scores, judged.novelty, None, cues.of(params, encoded, mask))
+        return Measures(output, *scores, judged.novelty, None, cues.of(layout, encoded))
     activation = jax.eval_shape(layout.channels_last, features.activation).shape
     tokens = masks.of_targets(masks.of_tokens(mask, activation), verdict.label.shape)
     found = clues.of(verdict, judged, layout.position_axes(len(activation)), tokens)

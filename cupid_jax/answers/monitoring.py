@@ -86,7 +86,8 @@ class Monitor(monitoring.Monitor):
             return found
         losses = found.losses
         if signals.MISSES in self._reference.losses.names:
-            misses = np.abs(y - u.prediction) / u._expected_error(self._fit._calibration.widths)
+            shift, error = u._expected(self._fit._calibration.widths)
+            misses = np.abs(y - u.prediction - shift) / error
             losses += Signals.of({signals.MISSES: logarithm(misses.ravel())})
         low, high = u.interval(LEVEL)
         return Outcomes(losses, found.errors, row_means((low <= y) & (y <= high), counted))

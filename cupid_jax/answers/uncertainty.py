@@ -94,10 +94,9 @@ class Uncertainty:
         """
         calibration = self._calibrated("variance")
         if (taught := calibration.widths) is None:
-            scores, squared = calibration.scores, self.aleatoric
-        else:
-            scores, squared = taught.scores, self._expected_error(taught) ** 2
-        return squared * widths.mean_square(scores)[None]
+            return self.aleatoric * widths.mean_square(calibration.scores)[None]
+        shift, error = self._expected(taught)
+        return shift**2 + error**2 * widths.mean_square(taught.scores)[None]
 
     def label_set(self, level: float = 0.9, *, by_class: bool = False, strata: Any = None) -> Any:
         """True for the classes of a set that holds the true one with probability `level` or more.
@@ -123,14 +122,12 @@ class Uncertainty:
     def interval(self, level: float = 0.95, *, strata: Any = None) -> tuple[Any, Any]:
         """`(low, high)` about `prediction`, holding the target with probability `level` or more.
 
-        Its width follows the root of `variance`. `strata` are (N,) groups like those given to
-        `calibrate`, to keep the promise in each. Needs `calibrate`.
+        It is centred on `prediction`, unless a column lies beyond the calibration rows' range, and
+        always holds it. `strata` are (N,) groups like those given to `calibrate`, to keep the
+        promise in each. Needs `calibrate`.
         """
-        reach = self._reach(self._calibrated("interval"), level, strata)
-        last_digits = _LAST_DIGITS * abs(self.prediction)
-        xp = reach.__array_namespace__()
-        reach += _ROUNDING * reach + xp.minimum(last_digits, _MOST_WIDENING * reach)
-        return self.prediction - reach, self.prediction + reach
+        below, above = map(self._past_rounding, self._reaches(level, strata))
+        return self.prediction - below, self.prediction + above
 
     def to_frame(self, level: float = 0.95, *, strata: Any = None) -> "pd.DataFrame":
         """A line for each row, or for each of its outputs, tokens or pixels that is not masked.
@@ -175,27 +172,33 @@ class Uncertainty:
         labels = choices.label_numbers(self._kind.task, self.aleatoric.shape, classes)
         return choices.of(self._logits, labels)
 
-    def _reach(self, calibration: Calibration, level: float, strata: Any) -> Any:
-        """Half the width of an interval. `widths` says why there are two ways to it."""
+    def _reaches(self, level: float, strata: Any) -> tuple[Any, Any]:
+        """How far an interval goes below and above. `widths` says why there are two ways to it."""
+        calibration = self._calibrated("interval")
 
         def by_aleatoric() -> Any:
             limit = self._limit(calibration, level, strata, self.prediction.ndim)
             return limit * self.aleatoric**0.5
 
         if (taught := calibration.widths) is None:
-            return by_aleatoric()
+            return (reach := by_aleatoric()), reach
         self._check_strata(strata)
         found = taught.scores.nearest(level, strata)
         limit, too_few = (each[None] if strata is None else each for each in found)
-        reach = (1 + _SCALE_ROUNDING) * limit * self._expected_error(taught)
-        if isinstance(too_few, np.ndarray) and not too_few.any():
-            return reach
-        xp = reach.__array_namespace__()  # The larger of the two, so that no lower level is wider.
-        return xp.where(too_few, xp.maximum(reach, by_aleatoric()), reach)
+        shift, error = self._expected(taught)
+        reach = (1 + _SCALE_ROUNDING) * limit * error
+        xp, least = reach.__array_namespace__(), 0
+        if not isinstance(too_few, np.ndarray) or too_few.any():
+            least = xp.where(too_few, by_aleatoric(), 0)  # With both, no lower level is wider.
+        return xp.maximum(reach - shift, least), xp.maximum(reach + shift, least)
 
-    def _expected_error(self, taught: widths.Widths) -> Any:
-        evidence = widths.evidence(self, self._cues)
-        return scale.expected_error(taught.scale, evidence).reshape(self._shape)
+    def _past_rounding(self, reach: Any) -> Any:
+        last_digits, xp = _LAST_DIGITS * abs(self.prediction), reach.__array_namespace__()
+        return reach + (_ROUNDING * reach + xp.minimum(last_digits, _MOST_WIDENING * reach))
+
+    def _expected(self, taught: widths.Widths) -> scale.Expected:
+        found = scale.expected(taught.scale, widths.evidence(self, self._cues))
+        return scale.Expected(*(each.reshape(self._shape) for each in found))
 
     def _check_strata(self, strata: Any) -> None:
         if strata is not None:

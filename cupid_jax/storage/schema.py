@@ -12,8 +12,7 @@ from cupid_jax.answers import clues
 from cupid_jax.answers.calibration import Calibration, Mistakes
 from cupid_jax.answers.deciding.choices import Choices, Decisions
 from cupid_jax.answers.deciding.rule import Rule
-from cupid_jax.answers.intervals.cues import Cues
-from cupid_jax.answers.intervals.scale import Scale, Terms, Units, Usual, Weights
+from cupid_jax.answers.intervals.scale import Plane, Scale, Terms, Units, Usual, Weights
 from cupid_jax.answers.intervals.widths import Widths
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import Risk, Unseen
@@ -168,17 +167,21 @@ def _widths(strata: list[str | None] | None) -> Widths | None:
             novelty=usual("novelty"),
             prediction=usual("prediction"),
         ),
-        channels=usual("channels"),
         columns=usual("columns"),
     )
     weights = Weights(
         offset="widths/weights/offset",
         scores="widths/weights/scores",
-        channels="widths/weights/channels",
         columns="widths/weights/columns",
     )
+    plane = Plane(
+        low="widths/plane/low",
+        high="widths/plane/high",
+        offset="widths/plane/offset",
+        slopes="widths/plane/slopes",
+    )
     scores = Scores("widths/scores/values", "widths/scores/codes", tuple(strata))
-    return Widths(Scale(units, weights, gain="widths/gain"), scores)
+    return Widths(Scale(units, weights, "widths/gain", plane), scores)
 
 
 def _of_rule(rule: Rule | None) -> dict[str, Any] | None:
@@ -264,7 +267,6 @@ _CLUES = clues.Clues(
     whole="whole",
     edge="edge",
 )
-_CUES = Cues(channels="channels", columns="columns")
 
 
 def of_measures(measures: Measures) -> dict[str, Any]:
@@ -277,7 +279,7 @@ def of_measures(measures: Measures) -> dict[str, Any]:
         "novelty": measures.novelty,
         "logits": None if measures.clues is None else output,
         **({} if measures.clues is None else by_name(_CLUES, measures.clues)),
-        **({} if measures.cues is None else by_name(_CUES, measures.cues)),
+        **({} if measures.cues is None else {"columns": measures.cues}),
     }
 
 
@@ -295,5 +297,5 @@ def to_measures(results: dict[str, Any], kind: Output) -> Measures:
         epistemic=results["epistemic"],
         novelty=results["novelty"],
         clues=found,
-        cues=from_names(_CUES, results) if _CUES.channels in results else None,
+        cues=results.get("columns"),
     )

@@ -2,5 +2,5 @@
 
 The plug-in learns its variance from training errors, which a network may have memorised. So half of
 the calibration rows teach a `scale` of the error, and the other half size it (`widths`). `cues` are
-what that scale reads besides the scores, and `teaching` fits it.
+the columns that it reads beside the scores, and `teaching` fits it.
 """

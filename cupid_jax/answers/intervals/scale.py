@@ -1,6 +1,6 @@
-"""The size of the error to expect: a log-linear model of held-out errors, widened by doubt.
+"""Where to expect a target: a log-linear model of held-out errors, and what changes off the data.
 
-The functions take NumPy arrays or traced ones. N is the number of rows, and D that of outputs.
+The functions take NumPy arrays or traced ones, of N rows with C columns and D outputs.
 """
 
 from typing import Any, NamedTuple
@@ -9,24 +9,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax.answers.intervals.cues import Cues
-
 # The log-linear model knows only the range of the calibration rows, so what it reads is squashed to
 # within so many deviations. A column's effect levels off sooner, as that of a step does.
 _SCORE_REACH, _COLUMN_REACH = 3, 1.5
-# Off the data, the error is about this share of `epistemic`; and this share of the predictions'
-# spread for each deviation of novelty between these two. All were found on withheld slabs.
+# The rest were found on withheld slabs. There the error is about this share of `epistemic`; and
+# this share of the predictions' spread for each deviation of novelty between these two.
 _OF_EPISTEMIC, _OF_SPREAD, _NOVEL, _MOST_NOVEL = 0.55, 0.12, 1, 10
+# The target lies about this share of the way from the prediction to the `Plane`, once a column is
+# about so many deviations beyond its range.
+_LEAN, _BEYOND = 0.5, 0.25
 
 
 class Evidence(NamedTuple):
-    """What is known of N rows: three arrays (N, D), `novelty` (N,) and their `cues`."""
+    """What is known of N rows: three arrays (N, D), `novelty` (N,) and `columns` (N, C)."""
 
     prediction: Any
     aleatoric: Any
     epistemic: Any
     novelty: Any
-    cues: Cues
+    columns: Any
 
 
 class Usual(NamedTuple):
@@ -54,56 +55,80 @@ class Units(NamedTuple):
     Attributes:
         least_deviation, least_epistemic: (D,) added before a logarithm is taken.
         scores: A `Usual` (D,) for each.
-        channels, columns: Of the cues.
+        columns: (C,).
     """
 
     least_deviation: Any
     least_epistemic: Any
     scores: Terms
-    channels: Usual
     columns: Usual
 
 
 class Weights(NamedTuple):
-    """Of the log error: an `offset` (D,), and (4, D), (K, D) and (C, D) for the `Features`."""
+    """Of the log error: an `offset` (D,), and (4, D) and (C, D) for the `Features`."""
 
     offset: Any
     scores: Any
-    channels: Any
     columns: Any
 
 
 class Features(NamedTuple):
-    """What the weights multiply: (N, 4, D), (N, K) and (N, C)."""
+    """What the weights multiply: (N, 4, D) and (N, C)."""
 
     scores: Any
-    channels: Any
     columns: Any
 
 
+class Plane(NamedTuple):
+    """A linear fit to the model's predictions, which stays level beyond each column's range.
+
+    A network carries its last slope on for ever, and most real targets level off.
+
+    Attributes:
+        low, high: (C,) that range, in standardised columns.
+        offset, slopes: (D,) and (C, D).
+    """
+
+    low: Any
+    high: Any
+    offset: Any
+    slopes: Any
+
+
 class Scale(NamedTuple):
-    """The model, with the (D,) share of the doubt that is added to it."""
+    """All that was taught. `gain` is the (D,) share of the doubt that counts."""
 
     units: Units
     weights: Weights
     gain: Any
+    plane: Plane
 
 
-def expected_error(scale: Scale, evidence: Evidence) -> Any:
-    """(N, D) about the mean absolute error, on familiar rows and on novel ones."""
+class Expected(NamedTuple):
+    """(N, D) each: the target lies about `error` from the prediction plus `shift`, on average."""
+
+    shift: Any
+    error: Any
+
+
+def expected(scale: Scale, evidence: Evidence) -> Expected:
+    """The shift is 0 for a row within the range of each column, and never exceeds the error."""
     familiar = familiar_error(scale.weights, features(scale.units, evidence))
-    return _xp(familiar).hypot(familiar, scale.gain[None] * doubt(scale.units, evidence))
+    xp, plane = _xp(familiar), scale.plane
+    error = xp.hypot(familiar, scale.gain[None] * doubt(scale.units, evidence))
+
+    columns = scale.units.columns.standardised(evidence.columns)
+    within = xp.clip(columns, plane.low[None], plane.high[None])
+    beyond = xp.tanh(abs(columns - within).max(axis=1, keepdims=True) / _BEYOND)
+    level = plane.offset[None] + _product(within, plane.slopes)
+    return Expected(xp.clip(_LEAN * beyond * (level - evidence.prediction), -error, error), error)
 
 
 def familiar_error(weights: Weights, found: Features) -> Any:
     """(N, D) the log-linear model."""
     of_scores = (found.scores * weights.scores[None]).sum(axis=1)
-    xp = _xp(of_scores)
-    # A row must get the score that its like got in `calibrate`, which a GPU's default would round.
-    exact = {} if xp is np else {"precision": "highest"}
-    of_cues = xp.matmul(found.channels, weights.channels, **exact)
-    of_cues += xp.matmul(found.columns, weights.columns, **exact)
-    return xp.exp(weights.offset[None] + of_scores + of_cues)
+    logarithm = weights.offset[None] + of_scores + _product(found.columns, weights.columns)
+    return _xp(logarithm).exp(logarithm)
 
 
 def doubt(units: Units, evidence: Evidence) -> Any:
@@ -119,8 +144,7 @@ def features(units: Units, evidence: Evidence) -> Features:
     each = [usual.standardised(values) for usual, values in zip(units.scores, read, strict=True)]
     return Features(
         scores=_squashed(_xp(*each).stack(each, axis=1), _SCORE_REACH),
-        channels=units.channels.standardised(evidence.cues.channels),
-        columns=_squashed(units.columns.standardised(evidence.cues.columns), _COLUMN_REACH),
+        columns=_squashed(units.columns.standardised(evidence.columns), _COLUMN_REACH),
     )
 
 
@@ -133,6 +157,13 @@ def scores(evidence: Evidence, least_deviation: Any, least_epistemic: Any) -> Te
         novelty=xp.broadcast_to(evidence.novelty[:, None], evidence.prediction.shape),
         prediction=evidence.prediction,
     )
+
+
+def _product(rows: Any, matrix: Any) -> Any:
+    """In full precision, which is no GPU's default: a row must score as its like did before."""
+    if _xp(rows, matrix) is np:
+        return rows @ matrix
+    return jnp.matmul(rows, matrix, precision="highest")
 
 
 def _squashed(values: Any, reach: float) -> Any:

@@ -8,6 +8,7 @@ from cupid_jax.answers.intervals import scale
 from cupid_jax.answers.intervals.scale import (
     Evidence,
     Features,
+    Plane,
     Scale,
     Terms,
     Units,
@@ -30,13 +31,18 @@ _LEAST_SPREAD = 0.25  # Of a logarithm, of novelty, or in typical errors. Less m
 # development tables of the study `shift`, where a change by half matters little.
 _PRIOR_OF_DOUBT = 0.1  # The mean for `epistemic` and `novelty`: errors tend to rise with both.
 _PRIOR_WIDTHS = Terms(aleatoric=0.25, epistemic=0.12, novelty=0.12, prediction=0.17)
-_PRIOR_OF_CHANNELS, _PRIOR_OF_COLUMNS, _PRIOR_OF_OFFSET = 0.3, 0.2, 10  # The widths, each in all.
+_PRIOR_OF_COLUMNS, _PRIOR_OF_OFFSET = 0.2, 10  # Widths; the first is for all columns together.
 _DISPERSION = 0.8  # Of absolute errors: between a normal's 0.57 and a Laplace's 1.
 _OUTLIER = 6  # An error of more than so many expected ones pulls no harder.
 
 # Nine in ten familiar rows get a doubt of at most so many expected errors. If they would get more,
 # the model is more exact than the plug-in, and the doubt shrinks by this power of the excess.
 _FAMILIAR_SHARE, _MOST_DOUBT, _DISTRUST = 0.9, 1.2, 1.5
+
+_END_ROWS = (
+    5  # A column's range is found from the means of so many rows, and so shows none of them.
+)
+_RIDGE = 0.05  # For each row, on the plane's slopes: it steadies those of columns that go together.
 
 
 def fit(evidence: Evidence, errors: np.ndarray) -> Scale:
@@ -60,7 +66,7 @@ def fit(evidence: Evidence, errors: np.ndarray) -> Scale:
 
     ratio = scale.doubt(units, evidence) / scale.familiar_error(weights, found)
     excess = np.maximum(np.quantile(ratio, _FAMILIAR_SHARE, axis=0) / _MOST_DOUBT, 1)
-    fitted = Scale(units, weights, gain=excess**-_DISTRUST)
+    fitted = Scale(units, weights, excess**-_DISTRUST, _plane(units, evidence))
     return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), fitted)
 
 
@@ -72,24 +78,36 @@ def _units(evidence: Evidence, typical: np.ndarray) -> Units:
     )
     floors = Terms(_LEAST_SPREAD, _LEAST_SPREAD, _LEAST_SPREAD, _LEAST_SPREAD * typical)
     scores = map(_usual, scale.scores(evidence, *least), floors)
-    channels, columns = map(_usual, evidence.cues)
-    # The channels share one unit. A column that hardly ever varies is left out, by an endless one.
-    total = max(np.linalg.norm(channels.spread).item(), _LEAST_SPREAD)
-    return Units(
-        *least,
-        scores=Terms(*scores),
-        channels=channels._replace(spread=np.full_like(channels.spread, total)),
-        columns=columns._replace(spread=np.where(columns.spread > 0, columns.spread, np.inf)),
-    )
+    columns = _usual(evidence.columns)
+    # A column that hardly ever varies is left out, by an endless unit.
+    spread = np.where(columns.spread > 0, columns.spread, np.inf)
+    return Units(*least, Terms(*scores), columns._replace(spread=spread))
+
+
+def _plane(units: Units, evidence: Evidence) -> Plane:
+    columns = _pulled_in(units.columns.standardised(evidence.columns), 1)
+    ends = []
+    for ordered in (np.sort(columns, axis=0), np.sort(columns, axis=0)[::-1]):
+        outer, inner = ordered[: 2 * _END_ROWS].reshape(2, _END_ROWS, -1).mean(axis=1)
+        ends.append(outer + (outer - inner))  # One step further out, so that few new rows pass it.
+    within, predictions = columns.clip(*ends), _pulled_in(evidence.prediction, 1)
+    centred = within - within.mean(axis=0)
+    gram = centred.T @ centred + _RIDGE * len(within) * np.eye(within.shape[1])
+    slopes = np.linalg.solve(gram, centred.T @ predictions)
+    return Plane(ends[0], ends[1], (predictions - within @ slopes).mean(axis=0), slopes)
 
 
 def _usual(values: np.ndarray, least: np.ndarray | float = 0.0) -> Usual:
     """Along the first axis, with the extremes pulled in so that no one row shows or rules."""
-    outer = min(max(len(values) // _TAIL, 1), (len(values) - 1) // 2)
-    low, high = np.sort(values, axis=0)[[outer, -1 - outer]]
-    inner = values.clip(low, high)
-    spread = np.where(high > low, inner.std(axis=0) / _PULLED_IN_SPREAD, 0)
+    inner = _pulled_in(values, max(len(values) // _TAIL, 1))
+    spread = np.where(np.ptp(inner, axis=0) > 0, inner.std(axis=0) / _PULLED_IN_SPREAD, 0)
     return Usual(inner.mean(axis=0), np.maximum(spread, least))
+
+
+def _pulled_in(values: np.ndarray, count: int) -> np.ndarray:
+    """With so many of the largest and of the smallest along the first axis moved to the rest."""
+    count = min(count, (len(values) - 1) // 2)
+    return values.clip(*np.sort(values, axis=0)[[count, -1 - count]])
 
 
 def _weights(
@@ -102,17 +120,15 @@ def _weights(
         trust: The power of the plug-in's deviation to expect, between 0 and 1.
         spread: Of the logarithm of that deviation.
     """
-    channels, columns = found.channels.shape[1], found.columns.shape[1]
+    columns = found.columns.shape[1]
     means = Weights(
         offset=[np.log(typical)],
         scores=Terms(trust * spread, _PRIOR_OF_DOUBT, _PRIOR_OF_DOUBT, 0),
-        channels=np.zeros(channels),
         columns=np.zeros(columns),
     )
     widths = Weights(
         offset=[_PRIOR_OF_OFFSET],
         scores=_PRIOR_WIDTHS._replace(aleatoric=_PRIOR_WIDTHS.aleatoric * min(spread, 1)),
-        channels=np.full(channels, _PRIOR_OF_CHANNELS),
         columns=np.full(columns, _PRIOR_OF_COLUMNS / np.sqrt(columns)),
     )
     design = np.column_stack([np.ones(len(errors)), *found])

@@ -10,7 +10,6 @@ from problems import curve, curve_fit
 
 import cupid_jax as cupid
 from cupid_jax.answers.intervals import scale, teaching, widths
-from cupid_jax.answers.intervals.cues import Cues
 from cupid_jax.answers.intervals.scale import Evidence
 from uq_jax import metrics
 
@@ -41,7 +40,7 @@ def memorised():
 
 def evidence(rows, rng, outputs=1):
     scores = rng.lognormal(size=(3, rows, outputs))
-    return Evidence(*scores, rng.normal(size=rows), Cues(*rng.normal(size=(2, rows, 4))))
+    return Evidence(*scores, rng.normal(size=rows), rng.normal(size=(rows, 4)))
 
 
 def test_300_rows_show_a_noise_of_a_tenth_of_the_other():
@@ -61,7 +60,7 @@ def test_widths_follow_held_out_errors_and_not_memorised_ones():
     assert 0.87 < metrics.coverage(y, low, high) < 0.93
     constant = np.quantile(np.abs(y - u.prediction), 0.9)
     plain = metrics.interval_score(y, u.prediction - constant, u.prediction + constant, 0.9)
-    assert metrics.interval_score(y, low, high, 0.9) < 0.75 * plain
+    assert metrics.interval_score(y, low, high, 0.9) < 0.85 * plain
 
 
 def test_intervals_widen_off_the_data():
@@ -70,6 +69,27 @@ def test_intervals_widen_off_the_data():
     (low, high), mean = u.interval(0.95), 3 * np.sin(1.6 * x) + np.sin(4 * x)
     assert ((high - low)[1:] > 2 * (high - low)[0]).all()
     assert ((low < mean) & (mean < high))[:2].all()
+
+
+def test_an_interval_leans_back_only_beyond_the_range_of_a_column():
+    rng = np.random.default_rng(0)
+    known = evidence(1000, rng)._replace(columns=rng.uniform(-1, 1, (1000, 4)))
+    known = known._replace(prediction=3 * known.columns[:, :1])
+    taught = teaching.fit(known, np.abs(rng.normal(size=(1000, 1))))
+    asked = jax.tree.map(lambda leaf: leaf[:4].copy(), known)
+    asked.columns[:, 0] = asked.prediction[:, 0] = [0.9, 1.5, -1.5, 100]
+    shift, error = scale.expected(taught, asked._replace(prediction=3 * asked.prediction))
+    # Half of the way from 4.5 back to the 3 at the end of the range, less what the ridge takes.
+    np.testing.assert_allclose(shift[:, 0], [0, -0.8, 0.8, -error[3, 0]], atol=0.06)
+    assert shift[0, 0] == 0
+
+    u = curve_fit().predict(np.array([[1.5], [5.0]]))
+    below, above = np.abs(np.array(u.interval(0.9)) - u.prediction)[..., 0]
+    assert below[0] == pytest.approx(above[0], rel=1e-4) and below[1] != pytest.approx(
+        above[1], 0.1
+    )
+    low, high = u.interval(0.1)
+    assert ((low <= u.prediction) & (u.prediction <= high)).all()
 
 
 def test_a_model_far_more_exact_than_the_plugin_keeps_a_constants_score():
@@ -83,17 +103,18 @@ def test_a_model_far_more_exact_than_the_plugin_keeps_a_constants_score():
 def test_the_level_holds_on_average_though_the_scale_overfits():
     rng, covered = np.random.default_rng(0), []
     for _ in range(300):
-        known, errors = evidence(240, rng), np.abs(rng.standard_t(3, (240, 1)))
-        taught = widths.learn(jax.tree.map(lambda leaf: leaf[:40], known), errors[:40], None)
-        reach = taught.scores.quantile(0.9) * scale.expected_error(taught.scale, known)
-        covered.append(np.mean((errors <= reach)[40:]))
+        known, residuals = evidence(240, rng), rng.standard_t(3, (240, 1))
+        taught = widths.learn(jax.tree.map(lambda leaf: leaf[:40], known), residuals[:40], None)
+        shift, error = scale.expected(taught.scale, known)
+        inside = np.abs(residuals - shift) <= taught.scores.quantile(0.9) * error
+        covered.append(inside[40:].mean())
     assert np.mean(covered) == pytest.approx(19 / 21, abs=0.012)  # Three standard errors.
 
 
 def test_with_many_rows_the_scale_is_the_gamma_regression_of_each_output():
     rng = np.random.default_rng(0)
     known = evidence(20_000, rng, outputs=2)
-    true = np.exp(np.tanh(known.cues.columns[:, :2] / 1.5) * [1.0, -0.5]) * [1, 1e6]
+    true = np.exp(np.tanh(known.columns[:, :2] / 1.5) * [1.0, -0.5]) * [1, 1e6]
     errors = true * rng.uniform(0, 2, true.shape)
     errors[::2, 1] = np.nan
     fitted = teaching.fit(known, errors)
@@ -128,7 +149,7 @@ def test_one_wild_calibration_row_leaves_no_trace():
     known, errors = evidence(40, rng), np.abs(rng.normal(size=(40, 1)))
     fits = []
     for wild in (1e3, 1e6):
-        known.cues.columns[0], known.prediction[0], errors[0] = wild, wild, wild
+        known.columns[0], known.prediction[0], errors[0] = wild, wild, wild
         fits.append(teaching.fit(known, errors))
     for first, second in zip(*map(jax.tree.leaves, fits), strict=True):
         np.testing.assert_allclose(first, second, rtol=0.02, atol=2e-3)
