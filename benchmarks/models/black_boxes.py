@@ -52,9 +52,9 @@ def _train(key: jax.Array, x: jax.Array, y: jax.Array, steps: int) -> Any:
     return jax.lax.fori_loop(0, steps, step, (variables, optimizer.init(variables)))[0]
 
 
-def mlp(x: np.ndarray, y: np.ndarray, seed: int) -> TrainedMLP:
-    """AdamW on batches of 64, for 40 epochs but no fewer than 500 steps."""
-    steps = max(500, 40 * len(y) // 64)
+def mlp(x: np.ndarray, y: np.ndarray, seed: int, longer: int = 1) -> TrainedMLP:
+    """AdamW on batches of 64, for 40 epochs but no fewer than 500 steps; or so much `longer`."""
+    steps = longer * max(500, 40 * len(y) // 64)
     return TrainedMLP(jax.device_get(_train(jax.random.key(seed), x, y, steps)))
 
 

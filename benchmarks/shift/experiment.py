@@ -6,9 +6,11 @@ from benchmarks.runner import Experiment
 from benchmarks.shift.classification import measuring as classification
 from benchmarks.shift.classification import pictures
 from benchmarks.shift.classification import tables as classification_tables
+from benchmarks.shift.regression import measuring as regression
+from benchmarks.shift.regression import tables as regression_tables
 from uq_jax.table import Table
 
-_TABLES = {"classification": classification_tables.tables}
+_TABLES = {"classification": classification_tables.tables, "regression": regression_tables.tables}
 
 
 def _tables(figures: dict[str, Any]) -> list[Table]:
@@ -23,8 +25,8 @@ def _pictures(figures: dict[str, Any]) -> dict[str, Any]:
 
 EXPERIMENT = Experiment(
     summary="CUPID on shifted inputs, when it was given only clean rows.",
-    parts={"classification": classification.measure},
+    parts={"classification": classification.measure, "regression": regression.measure},
     tables=_tables,
     pictures=_pictures,
-    method=f"\n\n{classification.METHOD}",
+    method=f"\n\n{classification.METHOD}\n\n{regression.METHOD}",
 )
