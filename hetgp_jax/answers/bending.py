@@ -35,9 +35,11 @@ class Bent(NamedTuple):
         usual = xp.broadcast_to(SCORES, scores.shape)
         # Any rising values would do, so it is not worth solving for each.
         before = xp.asarray(latent.across(quantiles.rough_quantiles, usual), float)
-        slopes = xp.diff(before) / xp.diff(usual)
-        after = _along(xp.moveaxis(scores, -1, 0), usual, before, slopes[..., 0], slopes[..., -1])
-        return cls(latent, before, xp.moveaxis(after, 0, -1))
+        # Straight between two levels, and straight on past the outermost.
+        piece = xp.searchsorted(SCORES[1:-1], scores)
+        low, high = (xp.take_along_axis(before, piece + end, axis=-1) for end in (0, 1))
+        start, run = (xp.asarray(each)[piece] for each in (SCORES, np.diff(SCORES)))
+        return cls(latent, before, low + (high - low) * (scores - start) / run)
 
     @property
     def centre(self) -> Any:
@@ -69,15 +71,15 @@ class Bent(NamedTuple):
     def _mapped(self, value: Any, sources: Any, targets: Any) -> Any:
         centre, deviation = self.centre[None], self.latent.deviation[None]
         standard = (value.reshape(-1, *self.centre.shape) - centre) / deviation
-        found = _along(standard, sources, targets, *np.ones((2, *self.centre.shape), np.float32))
+        found = _along(standard, sources, targets)
         return (centre + deviation * found).reshape(value.shape)
 
 
-def _along(at: Any, sources: Any, targets: Any, first_slope: Any, last_slope: Any) -> Any:
+def _along(at: Any, sources: Any, targets: Any) -> Any:
     """(S, ...) the heights `at` these places, of the straight pieces through (..., K) points."""
     xp, sources, targets = namespace(at, sources, targets), sources[None], targets[None]
-    found = targets[..., 0] + first_slope[None] * xp.minimum(at - sources[..., 0], 0)
-    found += last_slope[None] * xp.maximum(at - sources[..., -1], 0)
+    found = targets[..., 0] + xp.minimum(at - sources[..., 0], 0)
+    found += xp.maximum(at - sources[..., -1], 0)
     runs, rises = _gaps(sources), xp.diff(targets)
     for k in range(len(LEVELS) - 1):  # A loop keeps the memory to that of `at`.
         found += rises[..., k] * xp.clip((at - sources[..., k]) / runs[..., k], 0, 1)

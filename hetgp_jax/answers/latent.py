@@ -11,12 +11,13 @@ import numpy as np
 from hetgp_jax.answers import predictive, quantiles
 from hetgp_jax.answers.sharing import Shared
 from hetgp_jax.likelihoods import Components
-from uq_jax.hardware.compiling import quick_jit
+from uq_jax.hardware.compiling import once_jit, quick_jit
 from uq_jax.rows import batches
 
 # Each target takes a grid of about a thousand numbers, so few are on the device at once.
 _CHUNK_ROWS, _CHUNK_TARGETS = 512, 8192
 _CHUNK_DRAWS = 2**19
+_FEW_TARGETS = 8  # For so few, optimised code is no quicker, and takes longer to compile.
 
 
 class Latent(NamedTuple):
@@ -101,7 +102,8 @@ class Latent(NamedTuple):
         if xp is jnp:
             return how(function, *arrays)
         size = min(_CHUNK_ROWS, _CHUNK_TARGETS // math.prod(shape[1:]))
-        return batches.map_rows(lambda chunk: _on_device(how, function, *chunk), arrays, size)
+        run = _in_haste if self.centre.size <= _FEW_TARGETS else _on_device
+        return batches.map_rows(lambda chunk: run(how, function, *chunk), arrays, size)
 
     def _standardised(self, mirror: Any) -> "_Standard":
         variance, xp = self.aleatoric + self.epistemic, namespace(self, mirror)
@@ -164,5 +166,9 @@ def _draws(
     return _vectorised(predictive.drawn, standard, (shared, rest, scores, choice))
 
 
-_on_device = quick_jit(lambda how, *arguments: how(*arguments), static_argnums=(0, 1))
+def _applied(how: Callable[..., Any], *arguments: Any) -> Any:
+    return how(*arguments)
+
+
+_in_haste, _on_device = (jit(_applied, static_argnums=(0, 1)) for jit in (once_jit, quick_jit))
 _draws_on_device = quick_jit(_draws, static_argnums=4)

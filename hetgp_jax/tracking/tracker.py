@@ -89,7 +89,7 @@ class Tracker(NamedTuple):
         cues = asked.cues(self.series, self.outputs.columns, scaling, np)
         said = self._forecasts(cues, np)
         bent = Bent.of(*self._moved(asked, said, scaling, np))
-        ranks = (bent.tail(end.reshape(bent.centre.shape), -1) for end in asked.cells(y))
+        ranks = bent.tail(np.reshape(asked.cells(y), (2, *bent.centre.shape)), -1)
         between = Between(*(rank.reshape(y.shape) for rank in ranks))
         return self._followed(cues, said, asked.residuals(y, scaling), between)
 
