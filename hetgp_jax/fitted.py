@@ -134,7 +134,8 @@ class FittedGP:
             tracker = tracker.updated(asked, rows.y, self._scaling)
         if self._calibration is not None:
             warn("update drops the scores of calibrate: from now on it keeps the coverage itself.")
-        return dataclasses.replace(plain, _tracker=tracker)
+        notes = self._notes._replace(latest=None)  # These rows came with no times.
+        return dataclasses.replace(plain, _tracker=tracker, _notes=notes)
 
     def calibrate(
         self, x: Any, y: Any = None, prediction: Any = None, *, strata: Any = None

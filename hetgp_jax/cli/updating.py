@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
     rows, latest = np.argsort(time, kind="stable"), model.notes.latest
     if latest is None and not options.late:
         raise ValueError(
-            f"{options.model} was fitted in Python, and does not say which rows it has learned. "
+            f"{options.model} last learned in Python, and does not know the time of its last row. "
             "If all of these are new to it, pass --late this once."
         )
     if not options.late and (old := time <= latest).any():

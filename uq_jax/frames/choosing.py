@@ -20,6 +20,7 @@ _MIN_LEVEL_SHARE = 0.05
 _FALSELY_NEW = 0.01
 # Of a series, the part that is fitted on must have been through a whole cycle.
 _LEAST_CYCLES = 1.5
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _CODE_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|code|zip)|index|row|rownames|unnamed: \d+)|.*[a-z]I[dD]"
 )
@@ -121,9 +122,9 @@ def _typical(ordered: np.ndarray) -> float:
 
 
 def _kind(cells: pd.Series) -> Kind:
-    """What a column holds, but text for whole numbers that are labels."""
+    """What a column holds, but dates for ISO text, and text for whole numbers that are labels."""
     if (kind := reading.held(cells)) != "number":
-        return kind
+        return "date" if kind == "text" and _are_iso_dates(cells.dropna()) else kind
     values = reading.amounts(cells, kind)
     filled = values[~np.isnan(values)]
     if named_as_code(str(cells.name)) and np.all(filled % 1 == 0):
@@ -131,3 +132,11 @@ def _kind(cells: pd.Series) -> Kind:
     # Time stamps in nanoseconds are as long as such codes, but do not repeat.
     long = pd.api.types.infer_dtype(cells) == "integer" and np.any(abs(filled) > LARGEST_EXACT)
     return "text" if long and cells.nunique() * MIN_SHARED_ROWS <= len(filled) else kind
+
+
+def _are_iso_dates(filled: pd.Series) -> bool:
+    """They can be read in only one way, and `read_csv` leaves them as text."""
+    if filled.empty or not all(isinstance(cell, str) and _ISO_DATE.match(cell) for cell in filled):
+        return False
+    dates = pd.to_datetime(filled.astype(object), format="ISO8601", utc=True, errors="coerce")
+    return bool(dates.notna().all())

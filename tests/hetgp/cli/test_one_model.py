@@ -120,6 +120,8 @@ def test_the_command_goes_on_with_a_series_from_python(shell, file, tmp_path, re
     run("update", model, later)
     gp = gp.update(x[140:150], y[140:150], prediction[140:150])
     assert_same(shell(model, table[150:]), gp.predict(x[150:], prediction[150:]))
+    hetgp.load(model).update(x[150:], y[150:], prediction[150:]).save(model)
+    assert "pass --late this once" in refusal(run, "update", model, later)
 
 
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])

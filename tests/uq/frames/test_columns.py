@@ -54,3 +54,10 @@ def test_serial_numbers_and_nearly_empty_columns_are_not_used():
         "InvoiceNo": "a serial number",
         "bonus": "fewer than 5 rows have a value",
     }
+
+
+def test_text_is_a_date_only_if_all_of_it_is_one_in_iso_form():
+    days = pd.Series(pd.date_range("2024-01-01", periods=20))
+    np.testing.assert_array_equal(inputs(days.astype(str)), inputs(days))
+    for texts in (["2024-01-31", "2024-13-45"], ["01/02/2024", "01/03/2024"]):
+        np.testing.assert_array_equal(inputs(texts * 5), np.tile(np.eye(2), (5, 1)))
