@@ -48,6 +48,10 @@ class Bent(NamedTuple):
     def quantile(self, tail: Any, side: Any) -> Any:
         return self.moved(self.latent.quantile(tail, side))
 
+    def central(self, tail: float) -> tuple[Any, Any, Any]:
+        median, low, high = map(self.moved, self.latent.central(tail))
+        return median, low, high
+
     def tail(self, value: Any, side: Any) -> Any:
         return self.latent.tail(self.unmoved(value), side)
 

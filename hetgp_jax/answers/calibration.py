@@ -36,8 +36,7 @@ class Reaches(NamedTuple):
 
     @classmethod
     def of(cls, latent: Latent | Bent) -> Self:
-        median = latent.quantile(0.5, -1)
-        low, high = (latent.quantile(_REFERENCE_TAIL, side) for side in (-1, 1))
+        median, low, high = latent.central(_REFERENCE_TAIL)
         return cls(median, median - low, high - median)
 
     def score(self, value: Any) -> Any:

@@ -11,13 +11,12 @@ import numpy as np
 from hetgp_jax.answers import predictive, quantiles
 from hetgp_jax.answers.sharing import Shared
 from hetgp_jax.likelihoods import Components
-from uq_jax.hardware.compiling import once_jit, quick_jit
+from uq_jax.hardware.compiling import quick_jit
 from uq_jax.rows import batches
 
 # Each target takes a grid of about a thousand numbers, so few are on the device at once.
 _CHUNK_ROWS, _CHUNK_TARGETS = 512, 8192
 _CHUNK_DRAWS = 2**19
-_FEW_TARGETS = 8  # For so few, optimised code is no quicker, and takes longer to compile.
 
 
 class Latent(NamedTuple):
@@ -45,6 +44,12 @@ class Latent(NamedTuple):
         # An upper quantile is a lower one of the mirror image, which keeps small tails accurate.
         standard = self.across(quantiles.lower_quantile, tail, mirror=-side)
         return self.centre - side * self.deviation * standard
+
+    def central(self, tail: float) -> tuple[Any, Any, Any]:
+        """The median, and the lower and upper `quantile` of `tail`, for less than three calls."""
+        standard = self.across(quantiles.central, tail)
+        median, low, high = (self.centre + self.deviation * each for each in standard)
+        return median, low, high
 
     def tail(self, value: Any, side: Any) -> Any:
         """The inverse of `quantile`. `value` may have one more first axis than the targets."""
@@ -102,8 +107,7 @@ class Latent(NamedTuple):
         if xp is jnp:
             return how(function, *arrays)
         size = min(_CHUNK_ROWS, _CHUNK_TARGETS // math.prod(shape[1:]))
-        run = _in_haste if self.centre.size <= _FEW_TARGETS else _on_device
-        return batches.map_rows(lambda chunk: run(how, function, *chunk), arrays, size)
+        return batches.map_rows(lambda chunk: _on_device(how, function, *chunk), arrays, size)
 
     def _standardised(self, mirror: Any) -> "_Standard":
         variance, xp = self.aleatoric + self.epistemic, namespace(self, mirror)
@@ -170,5 +174,5 @@ def _applied(how: Callable[..., Any], *arguments: Any) -> Any:
     return how(*arguments)
 
 
-_in_haste, _on_device = (jit(_applied, static_argnums=(0, 1)) for jit in (once_jit, quick_jit))
+_on_device = quick_jit(_applied, static_argnums=(0, 1))
 _draws_on_device = quick_jit(_draws, static_argnums=4)

@@ -62,6 +62,18 @@ def _lower_quantile_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax
     return root, (tangents[2] - change) / Gaussians.of(components, spread, _NODES).density(root)
 
 
+def central(components: Components, spread: Spread, tail: jax.Array) -> tuple[jax.Array, ...]:
+    """(T,) each: the median, and the values that leave `tail` below and above them."""
+
+    def one(asked: tuple[jax.Array, jax.Array]) -> jax.Array:
+        share, mirror = asked
+        turned = components._replace(location=mirror * components.location)
+        return mirror * lower_quantile(turned, spread, share)
+
+    shares = jnp.stack([jnp.full_like(tail, 0.5), tail, tail])
+    return tuple(jax.lax.map(one, (shares, np.array([1, 1, -1], np.float32))))
+
+
 def rough_quantiles(components: Components, spread: Spread, scores: jax.Array) -> jax.Array:
     """(L, T) rising values, near the quantiles at the levels of (L, T) rising normal `scores`."""
     mixture, unit = (
