@@ -142,8 +142,11 @@ def _by_problem(figures: dict[str, Any]) -> Table:
     for name in figures["monitor"]:
         methods = (one := Results(figures, [name])).tuned()
         delays = [one.row(method)[-1] if one.harmful.any() else None for method in methods.values()]
-        rows.append((name, int(one.harmful.sum()), *delays))
+        misdated = figures["monitor"][name]["after long"]["misdated"]
+        misdated = None if misdated == [] else round(misdated)
+        rows.append((name, int(one.harmful.sum()), *delays, misdated))
     columns = ["problem", "harmful shifts", *(name.partition(",")[0] for name in methods)]
+    columns.append("median miss of the monitor's date")
     title = "The median delay at an equal rate, with each rival's best form for that problem"
     return Table(columns, rows, title)
 
@@ -162,12 +165,16 @@ def _errors(figures: dict[str, Any]) -> Table:
         "shifted, of never-tuned problems": (NEVER_TUNED, slice(1, None)),
         ORDERED: ([ORDERED], slice(1, None)),
     }
-    rows = []
+    rows: list[Any] = []
     for group, chosen in groups.items():
         own, theirs = (misses(part, *chosen) for part in ("monitor", "rivals"))
         error = np.std(own - theirs, ddof=1) / len(own) ** 0.5
         close = (int(np.sum(each <= _CLOSE)) for each in (own, theirs))
         rows.append((group, len(own), own.mean(), theirs.mean(), error, *close))
+    if "false-alarms" in figures:
+        own = np.abs(figures["false-alarms"]["miss"])
+        group, right = f"clean, after {FEW_ROWS} calibration rows", int(np.sum(own <= _CLOSE))
+        rows.insert(1, (group, len(own), own.mean(), None, None, right, None))
     columns = ["streams", "count", "monitor", "CBPE", "standard error of the difference"]
     columns += [f"monitor within {_CLOSE}", f"CBPE within {_CLOSE}"]
     return Table(columns, rows, "The mean miss of the error rate, without labels")
