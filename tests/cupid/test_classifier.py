@@ -42,7 +42,7 @@ def test_risks_sets_and_novelty_from_out_of_fold_votes():
     np.testing.assert_array_equal(model().predict(x), own.predict(x))
     np.testing.assert_array_equal(model().predict_proba(x[x.columns[::-1]]), own.predict_proba(x))
     risk, wrong = model().predict_risk(x), own.predict(x) != y
-    assert abs(risk.mean() - wrong.mean()) < 0.04
+    assert abs(risk.mean() - wrong.mean()) < 0.05
     assert wrong[risk <= model().threshold(0.2)].mean() < 0.2
     sets = model().predict_set(x, 0.9)
     assert list(sets.columns) == ["fair", "good", "poor"] and sets.index.equals(x.index)

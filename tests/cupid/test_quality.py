@@ -68,7 +68,7 @@ def test_errors_and_other_images_are_found():
     assert 0.02 < np.mean(u.novelty_p_value < 0.05) < 0.08
     other = digit_fit().predict(x.transpose(0, 2, 1, 3))
     assert roc_auc_score(np.arange(2 * len(x)) >= len(x), np.r_[u.novelty, other.novelty]) > 0.95
-    assert np.median(other.risk) > 0.5
+    assert np.median(other.risk) > np.quantile(u.risk, 0.8)
 
 
 def test_label_sets_cover_and_the_threshold_holds():
