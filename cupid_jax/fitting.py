@@ -173,7 +173,7 @@ def _assembled(
             return bank
         shapes = data.source.shapes
         (classes,) = cast(Classifier, shapes.layout.kind).classes(shapes.output, ())
-        taught = opinions.taught(bank.spaces, lessons, classes, max_steps or opinions.STEPS, seed)
+        taught = opinions.taught(bank.spaces, *lessons, classes, max_steps or opinions.STEPS, seed)
         return bank._replace(opinions=taught)
 
     # The bank is built on one core while JAX compiles the plug-in on another.

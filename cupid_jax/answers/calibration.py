@@ -221,9 +221,8 @@ def _mistakes(
     blocks = np.ones(classes, np.int32)
     np.maximum.at(blocks.reshape(-1), labels, counts)
     rows = aliases[tested.row].astype(np.int32)
-    decisions = choices.decisions(
-        risk.chance(fitted, held.evidence), held.choices, held.true, aliases[held.row], ~teaches
-    )
+    chances = risk.cautious(fitted, risk.chance(fitted, held.evidence), held.evidence.novelty)
+    decisions = choices.decisions(chances, held.choices, held.true, aliases[held.row], ~teaches)
     return Mistakes(
         scored.label, blocks, fitted, risks[order], tested.wrong[order], rows[order], decisions
     )

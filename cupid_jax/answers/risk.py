@@ -99,6 +99,7 @@ _ERROR_RATES = 0.01, 0.1
 # r rises to this share of the error rate, but no higher than this. It is halfway there so many
 # deviations out, and its logit has q's slope.
 _UNSEEN_SHARE, _MOST_UNSEEN, _UNSEEN_REACH = 0.6, 0.15, 1.75
+_FAMILIAR = 5  # Deviations of novelty. Hardly a clean row lies further out.
 # Some faults cannot be seen, so what is right for the copies is a little high for clean rows. It
 # may stay so much too high, or low.
 _MOST_BIAS = 0.01
@@ -120,6 +121,7 @@ class Risk(NamedTuple):
         weights, knee: Of the `Evidence` in p's logit, and of its odds.
         slope, offset: Of the novelty in q's logit.
         unseen: Of r.
+        familiar: The largest novelty at which a deferral rule accepts an answer.
         factor: Multiplies the odds of the whole risk.
     """
 
@@ -128,6 +130,7 @@ class Risk(NamedTuple):
     slope: Any
     offset: Any
     unseen: Unseen
+    familiar: Any
     factor: Any
 
 
@@ -163,6 +166,12 @@ def chance(risk: Risk, evidence: Evidence) -> Any:
     return wrong / (wrong + xp.exp(-hazard))
 
 
+def cautious(risk: Risk, chances: Any, novelty: Any) -> Any:
+    """`chances`, but 1 for rows so novel that no bound from clean rows says anything of them."""
+    xp = chances.__array_namespace__()
+    return xp.where(masks.spread(novelty, chances.shape) > risk.familiar, 1, chances)
+
+
 def fit(clean: Answers, novelties: np.ndarray, spoiled: Answers | None) -> Risk:
     """The most probable `Risk`. The `novelties` of the `clean` rows are given once each."""
     centre, spread = (float(value) for value in usual(novelties))
@@ -173,9 +182,9 @@ def fit(clean: Answers, novelties: np.ndarray, spoiled: Answers | None) -> Risk:
         reach = max((np.quantile(survived, 1 - _SURVIVORS) - centre) / spread + _MARGIN, reach)
 
     error_rate = np.clip(clean.wrong.sum() / max(len(clean.wrong), 1), *_ERROR_RATES)
-    slope = _SLOPE / spread
+    slope, familiar = _SLOPE / spread, centre + _FAMILIAR * spread
     offset = np.log(error_rate / _USUAL_ERROR_RATE) - _SLOPE * reach - slope * centre
-    found = Risk(np.array(weights), knee, slope, offset, _unseen(clean), factor=1)
+    found = Risk(np.array(weights), knee, slope, offset, _unseen(clean), familiar, factor=1)
     return jax.tree.map(lambda value: np.asarray(value, np.float32), found)
 
 

@@ -27,9 +27,6 @@ _PLAIN_HANDICAP = 2  # In deviations. With 0, unseen classes would be far harder
 _CHUNK = 256  # Rows searched at once.
 _TRIAL_ROWS, _TOO_FEW_TO_TRY = 3000, 20
 _SCORED_ROWS, _MOST_SCORED_ROWS = 500, 1000  # Of a bank's own, and of new ones.
-# Of `novelty` at telling new rows from those. Under `_STEADY_ROWS` a trial is so noisy that it must
-# stay further below, by twice what its standard error is larger.
-_MOST_AUROC, _STEADY_ROWS = 0.64, 300
 
 
 class Known(NamedTuple):
@@ -143,7 +140,7 @@ def _is_quiet(draft: _Draft, known: Known, held: Vectors, widths: np.ndarray) ->
     if len(held[0]) < _SCORED_ROWS:
         return False
     own, new = batches.take((known.views, held), slice(_MOST_SCORED_ROWS))
-    return bool(_Trial(draft, own, new).aurocs(widths)[-1] <= _MOST_AUROC)
+    return bool(_Trial(draft, own, new).aurocs(widths)[-1] <= units.MOST_AUROC)
 
 
 def _quiet_widths(known: Known, channels: Sequence[Any], widths: np.ndarray) -> np.ndarray:
@@ -159,8 +156,7 @@ def _quiet_widths(known: Known, channels: Sequence[Any], widths: np.ndarray) -> 
         draft = _Draft.of(batches.take(known, own), channels, len(own))
         scored = (batches.take(known.views, rows) for rows in (own[:_SCORED_ROWS], new))
         trials += [_Trial(draft, *scored)] if len(draft.labels) else []
-    error, steady = ((12 * rows) ** -0.5 for rows in (len(known.labels), _STEADY_ROWS))
-    most = _MOST_AUROC - 2 * max(error - steady, 0)
+    most = units.most_auroc(len(known.labels))
     while trials and widths.max() > 1:
         *by_view, whole = np.mean([trial.aurocs(widths) for trial in trials], axis=0)
         if whole <= most:

@@ -3,6 +3,9 @@
 One reads the first view, which is the input itself, and so errs in other places than the model.
 The other reads every view, and so has seen what the backbone makes of a spoiled input. Where they
 doubt the model's class, it is often wrong, on clean rows and far more on shifted ones.
+
+A network that has memorised its rows gives them away. So each is trained again, for fewer steps,
+until it is hardly surer of those rows than of held-out ones.
 """
 
 import itertools
@@ -14,15 +17,19 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from cupid_jax.novelty import units
 from cupid_jax.novelty.spaces import NEIGHBOUR_AXES, Space, standardised
 from cupid_jax.novelty.views import Vectors
+from uq_jax import metrics
 from uq_jax.hardware.compiling import quick_jit
 
 LAYERS, STEPS = 3, 1500
 _WIDTH, _BATCH, _RATE, _DECAY, _WARM_SHARE = 128, 192, 8e-3, 0.05, 0.05
 _DROPOUT = 0.1, 0.25  # Of each. The second reads activations that fit the training rows too well.
 _CLEAN_SHARE = 0.25  # Of a batch. The rest is drawn from the rows and the copies alike.
-_MOST_PASSES, _SCALE_ROWS = 15, 2000
+_MOST_PASSES = 15  # Over all the rows and copies.
+_SCALE_ROWS, _FEWEST_HELD = 2000, 20  # The training rows that are scaled on and tested; and others.
+_SHORTENING = 3  # Of the training, each time that it has told too much.
 _SQUASH = 3  # Coordinates beyond this size grow only as a logarithm.
 _SURE = 4  # So do log odds, since a small network's certainty is no proof.
 
@@ -43,37 +50,75 @@ class Lessons(NamedTuple):
     spoiled: np.ndarray
 
 
+class _Course(NamedTuple):
+    """Labelled coordinates: the `rows`, in batches of these `numbers`, and those to be `tested`."""
+
+    rows: tuple[Any, Any]
+    numbers: Any
+    tested: tuple[Any, Any]
+    seed: Any
+
+
 def against(
     opinions: Sequence[Opinion], spaces: Sequence[Space], views: Vectors, predicted: Any
 ) -> jax.Array:
     """(N, 2) each one's log odds against the `predicted` classes; zeros if there are none."""
     if not opinions or predicted is None:
         return jnp.zeros((len(views[0]), 2), jnp.float32)
-    coordinates, found = _coordinates(jnp, spaces, views), []
-    for opinion in opinions:
-        logits = _logits(opinion, coordinates)
-        own = predicted[:, None] == jnp.arange(logits.shape[1])[None]
-        others = jax.nn.logsumexp(logits, axis=1, where=~own)
-        found.append(others - jnp.sum(logits, axis=1, where=own))
-    return _SURE * jnp.arcsinh(jnp.stack(found, axis=1) / _SURE)
+    return _against(opinions, _coordinates(jnp, spaces, views), predicted)
 
 
 def taught(
-    spaces: Sequence[Space], lessons: Lessons, classes: int, most_steps: int, seed: int
+    spaces: Sequence[Space],
+    lessons: Lessons,
+    held: Lessons,
+    classes: int,
+    most_steps: int,
+    seed: int,
 ) -> tuple[Opinion, ...]:
-    """Both opinions, as host arrays."""
+    """Both opinions, as host arrays; or none, if too few rows are `held` out to test them."""
+    if len(held.labels) < _FEWEST_HELD:
+        return ()
     rng, coordinates = np.random.default_rng(seed), _coordinates(np, spaces, lessons.views)
     clean, rows = np.flatnonzero(~lessons.spoiled), len(coordinates)
+    own = clean[:_SCALE_ROWS]
     start = tuple(
-        _untaught(coordinates[clean[:_SCALE_ROWS], :width], classes, rng)
+        _untaught(coordinates[own, :width], classes, rng)
         for width in (spaces[0].axes.shape[1], coordinates.shape[1])
     )
     shape = min(most_steps, STEPS, _MOST_PASSES * rows // _BATCH + 1), _BATCH
     is_clean = rng.random(shape) < _CLEAN_SHARE
     numbers = np.where(is_clean, rng.choice(clean, shape), rng.integers(rows, size=shape))
-    data = coordinates.astype(np.float32), lessons.labels.astype(np.int32)
-    key = np.int32(rng.integers(2**31))
-    return jax.device_get(_trained(start, data, numbers.astype(np.int32), key))
+    tested = np.r_[coordinates[own], _coordinates(np, spaces, held.views)]
+    course = _Course(
+        rows=(coordinates.astype(np.float32), lessons.labels.astype(np.int32)),
+        numbers=numbers.astype(np.int32),
+        tested=(
+            tested.astype(np.float32),
+            np.r_[lessons.labels[own], held.labels].astype(np.int32),
+        ),
+        seed=np.int32(rng.integers(2**31)),
+    )
+    is_new, most = np.arange(len(tested)) >= len(own), units.most_auroc(len(held.labels))
+    quiet: dict[int, Opinion] = {}
+    steps = len(numbers)
+    while len(quiet) < len(start):
+        opinions, doubts = jax.device_get(_trained(start, course, np.int32(steps)))
+        for number, opinion in enumerate(opinions):
+            if not steps or metrics.auroc(is_new, doubts[:, number]) <= most:
+                quiet.setdefault(number, opinion)
+        steps //= _SHORTENING
+    return tuple(quiet[number] for number in range(len(start)))
+
+
+def _against(opinions: Sequence[Opinion], coordinates: jax.Array, classes: jax.Array) -> jax.Array:
+    found = []
+    for opinion in opinions:
+        logits = _logits(opinion, coordinates)
+        own = classes[:, None] == jnp.arange(logits.shape[1])[None]
+        others = jax.nn.logsumexp(logits, axis=1, where=~own)
+        found.append(others - jnp.sum(logits, axis=1, where=own))
+    return _SURE * jnp.arcsinh(jnp.stack(found, axis=1) / _SURE)
 
 
 def _coordinates(xp: Any, spaces: Sequence[Space], views: Vectors) -> Any:
@@ -105,11 +150,16 @@ def _logits(
 
 @quick_jit
 def _trained(
-    start: tuple[Opinion, ...], data: tuple[Any, Any], numbers: jax.Array, seed: jax.Array
-) -> tuple[Opinion, ...]:
-    """After a step on each batch of row `numbers`."""
-    steps, (coordinates, labels) = len(numbers), data
-    rate = optax.warmup_cosine_decay_schedule(0, _RATE, int(_WARM_SHARE * steps), steps)
+    start: tuple[Opinion, ...], course: _Course, steps: jax.Array
+) -> tuple[tuple[Opinion, ...], jax.Array]:
+    """After so many `steps`; and their log odds against the labels of the tested rows."""
+    (coordinates, labels), seed = course.rows, course.seed
+
+    def rate(step: Any) -> jax.Array:  # A warm-up and a cosine, for a length that is traced.
+        done = (step + 0.5) / steps
+        factor = jnp.minimum(done / _WARM_SHARE, 1) * jnp.cos(jnp.pi / 2 * done) ** 2
+        return (_RATE * factor).astype(jnp.float32)
+
     decayed = tuple(Opinion(False, True, True) for _ in start)  # type: ignore[arg-type]
     optimizer = optax.adamw(rate, weight_decay=_DECAY, mask=decayed)
     # Each step takes its dropout from this pool: drawing afresh would cost as much as the step.
@@ -124,9 +174,11 @@ def _trained(
             total += optax.softmax_cross_entropy_with_integer_labels(logits, labels[rows]).mean()
         return total
 
-    def step(state: tuple[Any, Any], rows: jax.Array) -> tuple[tuple[Any, Any], None]:
+    def step(number: jax.Array, state: tuple[Any, Any]) -> tuple[Any, Any]:
         opinions, moments = state
-        updates, moments = optimizer.update(jax.grad(loss)(opinions, rows), moments, opinions)
-        return (optax.apply_updates(opinions, updates), moments), None
+        gradient = jax.grad(loss)(opinions, course.numbers[number])
+        updates, moments = optimizer.update(gradient, moments, opinions)
+        return optax.apply_updates(opinions, updates), moments
 
-    return jax.lax.scan(step, (start, optimizer.init(start)), numbers)[0][0]
+    opinions, _ = jax.lax.fori_loop(np.int32(0), steps, step, (start, optimizer.init(start)))
+    return opinions, _against(opinions, *course.tested)

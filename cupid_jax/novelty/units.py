@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 FEWEST_ROWS = 5  # The bank keeps nothing that fewer rows share.
+# Of anything in a fit at telling new rows from its own. Under `_STEADY_ROWS` a trial is so noisy
+# that it must stay further below, by twice what its standard error is larger.
+MOST_AUROC, _STEADY_ROWS = 0.64, 300
 _FOLDS, _ENOUGH = 5, 500  # A fifth of the rows is left out at a time, until so many have been.
 _EXTREME_SHARE = 0.002  # At each end. So many rows are pulled in before a deviation is taken.
 _TOO_FEW_TO_PULL_IN = 8
@@ -20,6 +23,12 @@ def usual(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scores = _pulled_in(scores)
     spread = np.maximum(scores.std(axis=0), _LEAST_SPREAD, dtype=np.float32)
     return scores.mean(axis=0, dtype=np.float32), spread
+
+
+def most_auroc(rows: int) -> float:
+    """What a trial with so many new `rows` may show, in place of `MOST_AUROC`."""
+    error, steady = ((12 * count) ** -0.5 for count in (rows, _STEADY_ROWS))
+    return MOST_AUROC - 2 * max(error - steady, 0)
 
 
 def folds(rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -65,6 +65,7 @@ class BlackBox:
         self._function = function
         self._frame = x.head(0) if _is_frame(x) else None
         self._example = Example.of(_arrays(x))
+        self._dtypes = jax.tree.map(lambda leaf: leaf.dtype, _arrays(x))
 
     def first_rows(self, x: Any) -> Answered | None:
         """The first rows of `x` with their answers; None for the raw output of a JAX function."""
@@ -101,8 +102,7 @@ class BlackBox:
     def _call(self, x: Any, given: Any) -> Any:
         """The function, on rows that have the container and the types it was split on."""
         if self._frame is None:
-            dtypes = self._example.structure.unflatten(self._example.dtypes)
-            return self._function(jax.tree.map(_whole_if_it_was, x, dtypes))
+            return self._function(jax.tree.map(_as_it_was, x, self._dtypes))
         if _is_frame(given):
             return self._function(given)
         frame = type(self._frame)(dict(zip(self._frame.columns, x.T, strict=True)))
@@ -138,8 +138,9 @@ def _arrays(x: Any) -> Any:
         ) from None
 
 
-def _whole_if_it_was(array: np.ndarray, dtype: Any) -> np.ndarray:
-    if array.dtype.kind != "f" or dtype.kind not in "biu":
+def _as_it_was(array: np.ndarray, dtype: Any) -> np.ndarray:
+    """Floats in the `dtype` of the rows that the model was split on, if that changes no value."""
+    if array.dtype.kind != "f":
         return array
-    whole = array.astype(dtype)
-    return whole if np.array_equal(whole, array) else array
+    cast = array.astype(dtype, copy=False)
+    return cast if np.array_equal(cast, array) else array

@@ -23,7 +23,9 @@ class Columns:
         self.deviation = values.std(axis=0)
         self._low, self._span = values.min(axis=0), np.ptp(values, axis=0)
         two_valued = np.all((values == self._low) | (values == values.max(axis=0)), axis=0)
-        self._discrete = two_valued | np.all(values % 1 == 0, axis=0)
+        # Large floats are all whole, whatever they measure.
+        exact = 1 / np.finfo(cells.dtype).eps if cells.dtype.kind == "f" else np.inf
+        self._discrete = two_valued | np.all((values % 1 == 0) & (abs(values) < exact), axis=0)
         self._keys, first = np.unique(self._keyed(values), return_index=True)
         self._seen = values[:, self._discrete].ravel()[first]
 

@@ -134,6 +134,7 @@ def calibration(settings: dict[str, Any], layout: Layout) -> Calibration | None:
                 slope="calibration/risk/unseen/slope",
                 offset="calibration/risk/unseen/offset",
             ),
+            familiar="calibration/risk/familiar",
             factor="calibration/risk/factor",
         ),
         risks="calibration/risks",

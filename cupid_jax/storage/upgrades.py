@@ -21,7 +21,8 @@ def from_1_to_2(contents: Contents) -> Contents:
         arrays["calibration/class_blocks"] = np.ones((), np.int32)
         arrays["calibration/rows"] = np.arange(len(arrays["calibration/risks"]), dtype=np.int32)
         arrays["calibration/risk/weights"] = np.pad(arrays["calibration/risk/weights"], (0, 8))
-        arrays["calibration/risk/knee"] = np.full((), np.inf, np.float32)
+        for name in ("knee", "familiar"):
+            arrays[f"calibration/risk/{name}"] = np.full((), np.inf, np.float32)
         arrays["calibration/risk/factor"] = np.ones((), np.float32)
         for name in ("most", "slope", "offset"):
             arrays[f"calibration/risk/unseen/{name}"] = np.zeros((), np.float32)

@@ -102,16 +102,13 @@ class Feed:
             known = batches.take(known, np.random.default_rng(0).permutation(len(known.labels)))
         return known, held
 
-    def lessons(self) -> Lessons | None:
-        """For the second opinions, if there can be any, from all processes."""
+    def lessons(self) -> tuple[Lessons, Lessons] | None:
+        """For the second opinions, if there can be any: what they learn, and the held-out rows."""
         source, processes = self._data.source, self.devices.processes
         if not lessons.has_classes(source.shapes):
             return None
-        # A user may go on to calibrate on `validation`, but not on the rows that were held back.
-        samples = (
-            [self._known] if self._data.validation is not None else [self._known, self._unseen]
-        )
-        return self.devices.join(lessons.of(self._encoder, source, samples, processes, self._seed))
+        own = lessons.of(self._encoder, source, self._known, processes, self._seed)
+        return self.devices.join((own, lessons.clean(self._unseen)))
 
     def held(self, size: int, most: int, patch: Shape | None) -> list[Cache]:
         """Up to `most` batches of `size` held-out rows, as many in every process."""
@@ -167,7 +164,9 @@ class Feed:
             known = self._encoder.sample(source, first, views, kept)
             return known, self._encoder.sample(validation, held, len(held))
         # In one pass, or a loader's shuffle could put a row on both sides.
-        both = self._encoder.sample(source, np.r_[held, first], len(held) + views, kept)
+        both = self._encoder.sample(
+            source, np.r_[held, first], len(held) + views, kept and len(held) + kept
+        )
         unseen = jax.tree.map(np.copy, batches.take(both, slice(len(held))))
         return batches.take(both, slice(len(held), None)), unseen
 

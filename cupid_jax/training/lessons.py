@@ -1,7 +1,6 @@
 """What the second opinions learn from: the views of training rows and of their spoiled copies."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,20 +28,19 @@ def originals_wanted(source: Source) -> int:
     return min(copies.room(source.first), _MOST_COPIES) if has_classes(source.shapes) else 0
 
 
-def of(
-    encoder: Encoder, source: Source, samples: Sequence[Sample], processes: int, seed: int
-) -> Lessons:
-    """One process's share, from `samples` of the rows in `source`."""
-    found = []
-    for sample in samples:
-        labels = sample.cache.y[: len(sample.views[0])]
-        found.append(Lessons(sample.views, labels, np.zeros(len(labels), bool)))
+def clean(sample: Sample) -> Lessons:
+    """The rows of `sample` that have views."""
+    labels = sample.cache.y[: len(sample.views[0])]
+    return Lessons(sample.views, labels, np.zeros(len(labels), bool))
 
-    rows, originals = len(source.usable), batches.join(sample.originals for sample in samples)
+
+def of(encoder: Encoder, source: Source, sample: Sample, processes: int, seed: int) -> Lessons:
+    """One process's share, from a `sample` of the rows in `source`."""
+    rows, found = len(source.usable), [clean(sample)]
     affordable = max(_OPERATIONS / _operations(encoder, source), _SHARE_OF_A_PASS * rows)
     count = math.ceil(min(_MOST_COPIES / processes, _MOST_OF_A_ROW * rows, affordable))
     size = activations.step_size(source, rows, encoder.devices)
-    made = copies.of(originals, count, size, source.shapes, encoder.pooling, seed)
+    made = copies.of(sample.originals, count, size, source.shapes, encoder.pooling, seed)
     for some, encoded in activations.each(encoder.runner(source), made, size, encoder.devices):
         finite = np.isfinite(np.hstack(encoded.views)).all(axis=1)
         found.append(batches.take(Lessons(encoded.views, some.y, finite), finite))

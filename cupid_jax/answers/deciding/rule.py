@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from cupid_jax.answers import risk
 from cupid_jax.answers.deciding import choices, search
 from cupid_jax.answers.deciding.choices import Decisions
 from uq_jax import checks, thresholds
@@ -42,9 +43,11 @@ class Rule:
         """True for the answers in the result `u` that can stand, in the shape of `u.risk`."""
         if not hasattr(u, "_choices"):
             raise TypeError(f"Pass what `predict` returned, not {type(u).__name__}.")
-        self._check_against(u._calibrated("deferral").mistakes.decisions)
+        mistakes = u._calibrated("deferral").mistakes
+        self._check_against(mistakes.decisions)
+        chance = risk.cautious(mistakes.risk, u.risk, u.novelty)
         weights = {c: w for c, w in zip(self._classes, self._weights, strict=True) if w}
-        return search.cost(u.risk, u._choices() if weights else None, weights) <= self._limit
+        return search.cost(chance, u._choices() if weights else None, weights) <= self._limit
 
     def __repr__(self) -> str:
         nothing = ", accepting nothing" if self._limit == _NOTHING else ""

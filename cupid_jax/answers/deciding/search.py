@@ -26,6 +26,7 @@ _LIMITS = 200  # Each accepts another half a percent of the answers.
 _TRUST_IN_RISK = 0.5
 _ROUNDING = 1e-4  # A batch of another size rounds a cost otherwise, and ties must stay together.
 _SURE = 1e-12  # A p-value is taken for no nearer to 0 or 1, so that it has a normal score.
+_HIGHEST = 0.1 / _SURE  # Of a limit, so that no rule accepts a risk of 1.
 
 
 class Bounds(NamedTuple):
@@ -92,7 +93,7 @@ def _plan(guide: Decisions, worth: float, weights: dict[int, float], bounds: Bou
     costs = cost(guide.risk, guide.choices, weights)
     order = np.argsort(costs)
     places = np.linspace(0, len(costs) - 1, _LIMITS).astype(int)
-    limits = np.unique(costs[order[places]]) * (1 + _ROUNDING)
+    limits = np.unique(costs[order[places]].clip(max=_HIGHEST)) * (1 + _ROUNDING)
     accepted = np.searchsorted(costs[order], limits, side="right")
 
     def normal_score(chance: Any, outcome: Any, among: Any, bound: float) -> np.ndarray:

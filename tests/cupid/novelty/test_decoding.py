@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
-from cupid_jax.novelty import averages
+from cupid_jax.novelty import averages, opinions
 from cupid_jax.storage import fits
 
 COLUMNS = 6
@@ -86,3 +86,15 @@ def test_copies_of_a_row_are_not_averaged_into_that_row():
     x = np.random.default_rng(0).normal(size=(40, COLUMNS)).astype("f")
     (points,), _ = averages.of([np.tile(x, (8, 1))], np.zeros(320, int))
     assert len(points) == 8 and not come_back(x, points).any()
+
+
+def test_the_second_opinions_do_not_tell_their_own_rows_or_labels():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1300, 30)).astype("f")
+    y = (x[:, 0] + 2 * rng.normal(size=1300) > 0).astype(int)
+    parts = cupid.split(lambda x: x[:, :1], x[:2], "input")
+    fitted = cupid.fit(parts, x[:300], y[:300], task="classification", max_steps=600)
+    views = x, x / np.linalg.norm(x, axis=1, keepdims=True)
+    doubts = opinions.against(fitted._bank.opinions, fitted._bank.spaces, views, y)
+    for doubt in np.asarray(doubts).T:
+        assert doubt.any() and roc_auc_score(np.arange(1300) >= 300, doubt) < 0.66

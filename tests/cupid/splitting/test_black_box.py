@@ -59,7 +59,8 @@ def test_it_is_called_on_the_users_own_rows_in_any_units():
         return found.calibrate(x[HELD], Y[HELD]).predict(x[TEST])
 
     plain, other = result(1), result(np.geomspace(1e-3, 1e9, 64)[None])
-    assert all(type(x) is np.ndarray and x.dtype == float for x in calls) and len(calls) == 2 * 5
+    assert all(type(x) is np.ndarray and x.dtype == float for x in calls)
+    assert sum(map(len, calls)) < 2 * (len(X) + 4 * len(X[HELD]) + 20)  # With the spoiled copies.
     np.testing.assert_allclose(other.aleatoric, plain.aleatoric, rtol=0.02)
     np.testing.assert_allclose(other.risk, plain.risk, atol=0.01)
 
