@@ -33,6 +33,8 @@ def take(result: _Result, rows: Any) -> _Result:
         each if each.rows is None else each._replace(rows=each.rows[rows])
         for each in (() if isinstance(rows, jax.core.Tracer) else alignment.remembered(result))
     )
+    if not isinstance(rows, jax.core.Tracer):
+        vars(picked)["_numbers"] = _numbers(result)[rows]
     return alignment.remembering(labels, picked)
 
 
@@ -40,7 +42,8 @@ def frame(result: Any, columns: Mapping[str, Any], kept: Any = None) -> pd.DataF
     """A line for each entry of the first of `columns`, where `kept` is true.
 
     `kept` and the other columns may cover only its leading axes. The rows have the labels of a data
-    frame that `result` was predicted for, and any other axis is a further level of the index.
+    frame that `result` was predicted for, or else their numbers in that input. Any other axis is a
+    further level of the index.
     """
     import pandas as pd
 
@@ -52,7 +55,7 @@ def frame(result: Any, columns: Mapping[str, Any], kept: Any = None) -> pd.DataF
 
     labels = alignment.remembered(result)
     indexes = (each.rows for each in labels if each.rows is not None)
-    rows = next(indexes, pd.RangeIndex(shape[0], name="row"))
+    rows = next(indexes, pd.Index(_numbers(result), name="row"))
     if axes := [axis for axis, size in enumerate(shape) if axis and size > 1]:
         places = np.indices(shape).reshape(len(shape), -1)
         levels = [rows.get_level_values(level)[places[0]] for level in range(rows.nlevels)]
@@ -63,6 +66,11 @@ def frame(result: Any, columns: Mapping[str, Any], kept: Any = None) -> pd.DataF
         rows = pd.MultiIndex.from_arrays([*levels, *others.values()], names=[*rows.names, *others])
     found = pd.DataFrame({name: flat(values) for name, values in columns.items()}, rows)
     return found if kept is None else found[flat(kept)]
+
+
+def _numbers(result: Any) -> np.ndarray:
+    """Where its rows stood in the input. They are no field, so JAX drops them."""
+    return vars(result).get("_numbers", np.arange(len(result)))
 
 
 def _places(rows: Any, count: int) -> np.ndarray:

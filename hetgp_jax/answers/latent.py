@@ -106,6 +106,9 @@ class Latent(NamedTuple):
         arrays = self._standardised(mirror), argument
         if xp is jnp:
             return how(function, *arrays)
+        if not shape[0]:  # A slice with no rows, such as u[u.unfamiliar] on a good day.
+            row = jax.tree.map(lambda a: np.ones((1, *a.shape[1:]), a.dtype), arrays)
+            return batches.take(jax.device_get(_on_device(how, function, *row)), slice(0))
         size = min(_CHUNK_ROWS, _CHUNK_TARGETS // math.prod(shape[1:]))
         return batches.map_rows(lambda chunk: _on_device(how, function, *chunk), arrays, size)
 

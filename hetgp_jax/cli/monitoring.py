@@ -1,11 +1,12 @@
 """`hetgp-jax monitor`."""
 
+import base64
 import json
 import sys
 import warnings
 import zlib
 from argparse import Namespace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,25 @@ ALARM_STATUS = 3  # Python itself ends with 1 after a crash, and bad input gives
 # So many of the latest tables are known again by a checksum. One of fewer rows is not, since its
 # checksum could confirm a guess at them.
 _TABLES, _FEWEST_ROWS = 100, 5
+
+
+class _Table(NamedTuple):
+    """One that was passed before. `used` packs which targets were; None once it has grown."""
+
+    rows: int
+    checksum: int
+    used: str | None
+
+    @classmethod
+    def of(cls, values: np.ndarray, used: np.ndarray) -> "_Table":
+        packed = base64.b64encode(zlib.compress(np.packbits(used).tobytes())).decode()
+        return cls(len(values), zlib.crc32(values.tobytes()), packed)
+
+    def used_targets(self) -> np.ndarray:
+        if self.used is None:
+            return np.ones(self.rows, bool)
+        packed = np.frombuffer(zlib.decompress(base64.b64decode(self.used)), np.uint8)
+        return np.unpackbits(packed, count=self.rows).astype(bool)
 
 
 def run(options: Namespace) -> None:
@@ -42,14 +62,19 @@ def run(options: Namespace) -> None:
 
     rows = models.read(sheet, model, options, ["prediction"], "no prediction, and are left out")
     y, prediction = _targets(sheet, model, options, rows), rows.numbers["prediction"]
-    chosen = np.flatnonzero(~np.isnan(y)) if options.late else np.arange(len(y))
-    values = np.column_stack([reading.cells(model.encoding, rows.frame), prediction])[chosen]
-    kind = "labels" if options.late else "rows"
-    known, notes[kind] = _known(values, notes.get(kind, []))
-    if known:
-        warn(f"The first {known:,} {kind} of {sheet.source} were seen before, and are passed over.")
-    if len(new := chosen[known:]):
-        monitor = monitor.update(rows.frame.iloc[new], prediction[new], y=y[new], late=options.late)
+    values = np.column_stack([reading.cells(model.encoding, rows.frame), prediction])
+    tables = [_Table(*each) for each in notes.get("tables", [])]
+    used, notes["tables"] = _known(values, ~np.isnan(y), tables)
+    if known := len(used):
+        warn(
+            f"The first {known:,} rows of {sheet.source} were seen before. Only their new targets "
+            "are used."
+        )
+    old = np.arange(len(y)) < (len(y) if options.late else known)
+    newly_labelled = ~np.isnan(y) & ~np.pad(used, (0, len(y) - known))
+    for late, chosen in ((True, old & newly_labelled), (False, ~old)):
+        if chosen.any():
+            monitor = monitor.update(rows.frame[chosen], prediction[chosen], y=y[chosen], late=late)
 
     found = monitor.report()
     if options.plot and found.rows:  # First, so that a failure leaves the rows to be passed again.
@@ -75,14 +100,23 @@ def _targets(sheet: Sheet, model: Model, options: Namespace, rows: Rows) -> np.n
     return y
 
 
-def _known(values: np.ndarray, tables: list[Any]) -> tuple[int, list[Any]]:
-    """How many leading rows were one of the earlier `tables`, and those with this one added.
+def _known(
+    values: np.ndarray, labelled: np.ndarray, tables: list[_Table]
+) -> tuple[np.ndarray, list[_Table]]:
+    """Which targets were used, of the leading rows that were one of `tables`; and the new list.
 
-    A job may be run twice, or on a log that grows. Counting rows twice would raise false alarms.
+    A job may be run twice, or on a log that grows and whose targets fill in. Counting a row or a
+    target twice would raise false alarms.
     """
     values = np.where(np.isnan(values), np.inf, values)  # NaN has many spellings in bytes.
-    same = [each for each in tables if zlib.crc32(values[: each[0]].tobytes()) == each[1]]
-    known = max((count for count, _ in same), default=0)
-    if len(values) > known and len(values) >= _FEWEST_ROWS:
-        tables = [*tables, [len(values), zlib.crc32(values.tobytes())]][-_TABLES:]
-    return known, tables
+    same = [each for each in tables if zlib.crc32(values[: each.rows].tobytes()) == each.checksum]
+    longest = max(same, default=_Table(0, 0, None), key=lambda each: each.rows)
+    used = longest.used_targets()
+    if len(values) < _FEWEST_ROWS:
+        return used, tables
+    if longest.rows == len(values) and longest.used is None:  # An old state of a longer log.
+        return used, tables
+    now = np.pad(used, (0, len(values) - len(used))) | labelled
+    outgrown = [each._replace(used=None) for each in same if each.rows < len(values)]
+    others = [each for each in tables if each not in same]
+    return used, [*others, *outgrown, _Table.of(values, now)][-_TABLES:]

@@ -100,3 +100,5 @@ def test_any_rows_of_a_result_also_from_jit_and_as_a_frame(gp, new):
         frame = part.to_frame(0.8)
         np.testing.assert_allclose(frame[["low", "high"]], expected, atol=2e-3)
         assert frame.unfamiliar.dtype == bool and part.sample(0, 2).shape == (2, 4)
+    assert u[2:][[1, 4]].to_frame().index.tolist() == [3, 6]
+    assert u[[]].to_frame().columns.equals(frame.columns)

@@ -67,6 +67,24 @@ def test_targets_are_used_where_they_are_and_when_they_come_late(monitor):
         assert (status, found["rows"], found["labels"], found["moved"]) == (3, 300, 200, [])
 
 
+@pytest.mark.parametrize("options", [(), ("--late",)])
+def test_targets_that_fill_in_out_of_order_each_count_once(monitor, options):
+    log = sales(200, 35)
+    monitor(log.assign(price=""))
+    for step in (8, 4, 4, 1):
+        found = monitor(log.assign(price=log.price.where(log.index % step == 0, "")), *options)[1]
+        assert (found["rows"], found["labels"]) == (200, 200 // step)
+
+
+def test_a_log_gains_rows_and_the_targets_of_earlier_ones(monitor):
+    log = sales(300, 36)
+    for end in (100, 200, 300):
+        today = log.assign(price=log.price.where(log.index < end - 100, ""))[:end]
+        found = monitor(today)[1]
+        assert (found["rows"], found["labels"]) == (end, end - 100)
+    assert monitor(log[:200])[1]["labels"] == 200
+
+
 def test_the_plain_report_is_in_words(model, file, tmp_path, capsys):
     run("monitor", model, file(saved(unlabelled(40, 40))), "--state", tmp_path / "state")
     assert "No alarm after 40 rows.\nEstimated mean squared error" in capsys.readouterr().out
