@@ -8,21 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax.answers import (
-    calibration,
-    deferring,
-    measuring,
-    report,
-    signals,
-    teaching,
-    uncertainty,
-)
+from cupid_jax.answers import calibration, deferring, measuring, report, signals, uncertainty
 from cupid_jax.answers.calibration import Calibration
 from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.deciding.search import Bounds
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.monitoring import Monitor
 from cupid_jax.answers.report import Asked
+from cupid_jax.answers.risk import teaching
 from cupid_jax.answers.uncertainty import Uncertainty
 from cupid_jax.novelty.bank import Bank
 from cupid_jax.novelty.views import Pooling

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from cupid_jax import masks
-from cupid_jax.answers import deferring, risk, signals
+from cupid_jax.answers import deferring, signals
 from cupid_jax.answers.deciding import choices
 from cupid_jax.answers.deciding.choices import Choices, Decisions
 from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.intervals import widths
 from cupid_jax.answers.intervals.widths import Widths
-from cupid_jax.answers.risk import Risk
-from cupid_jax.answers.teaching import Teachers
+from cupid_jax.answers.risk import formula, learning
+from cupid_jax.answers.risk.formula import Risk
+from cupid_jax.answers.risk.teaching import Teachers
 from cupid_jax.outputs.protocol import Classifier, Shape
 from cupid_jax.rows.activations import Chunk
 from cupid_jax.rows.checks import Shapes, check_prediction
@@ -92,7 +93,7 @@ class _Judged(NamedTuple):
 
     row: np.ndarray
     wrong: np.ndarray
-    evidence: risk.Evidence
+    evidence: formula.Evidence
     choices: Choices
     true: np.ndarray
 
@@ -148,7 +149,7 @@ def _of_classes(source: Source, chunk: Chunk, rng: np.random.Generator) -> tuple
     (_, y, mask), measures, classes = chunk.rows, chunk.result, _classes(source.shapes)
     kind, draws = cast(Classifier, source.shapes.layout.kind), rng.random(y.shape)
     counted, row = masks.counted(mask, y.shape), masks.spread(chunk.places, y.shape)
-    evidence = risk.evidence(measures.clues, measures.aleatoric, measures.novelty)
+    evidence = formula.evidence(measures.clues, measures.aleatoric, measures.novelty)
     chosen, true = choices.to_keep(kind.task, measures.output, measures.clues.label, y, classes)
     judged = _Judged(row, measures.clues.label != y, evidence, chosen, true)
     judged = batches.take(judged, counted & (draws < _MAX_POSITIONS / source.positions))
@@ -210,18 +211,20 @@ def _mistakes(
     fresh: np.ndarray,
 ) -> Mistakes:
     aliases, teaches = teachers.aliases, teachers.teach(held.row)
-    answers, tested = risk.Answers(held.evidence, held.wrong), batches.take(held, ~teaches)
+    answers, tested = learning.Answers(held.evidence, held.wrong), batches.take(held, ~teaches)
     taught = batches.take(answers, teaches)
     usual = novelty[np.unique(held.row[teaches])] if teaches.any() else novelty
-    fitted = risk.levelled(risk.fit(taught, usual, teachers.spoiled(fresh)), taught, answers)
-    risks = risk.chance(fitted, tested.evidence)
+    fitted = learning.levelled(
+        learning.fit(taught, usual, teachers.spoiled(fresh)), taught, answers
+    )
+    risks = formula.chance(fitted, tested.evidence)
     order = np.argsort(risks)
 
     (labels, _), counts = np.unique([scored.label, scored.row], axis=1, return_counts=True)
     blocks = np.ones(classes, np.int32)
     np.maximum.at(blocks.reshape(-1), labels, counts)
     rows = aliases[tested.row].astype(np.int32)
-    chances = risk.cautious(fitted, risk.chance(fitted, held.evidence), held.evidence.novelty)
+    chances = formula.cautious(fitted, formula.chance(fitted, held.evidence), held.evidence.novelty)
     decisions = choices.decisions(chances, held.choices, held.true, aliases[held.row], ~teaches)
     return Mistakes(
         scored.label, blocks, fitted, risks[order], tested.wrong[order], rows[order], decisions

@@ -10,12 +10,13 @@ import jax
 import numpy as np
 
 from cupid_jax import masks, outputs
-from cupid_jax.answers import deferring, risk
+from cupid_jax.answers import deferring
 from cupid_jax.answers.calibration import Calibration
 from cupid_jax.answers.deciding import choices, rule, search
 from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.intervals import scale, widths
 from cupid_jax.answers.measuring import Measures
+from cupid_jax.answers.risk import formula
 from cupid_jax.outputs.protocol import Classifier, Output, Shape
 from uq_jax import checks, conformal, results, thresholds
 from uq_jax.carrying import Carried, carried
@@ -70,7 +71,9 @@ class Uncertainty:
     def risk(self) -> Any:
         """The chance that the most probable class, or a label's, is wrong. Needs `calibrate`."""
         mistakes = self._calibrated("risk").mistakes
-        return risk.chance(mistakes.risk, risk.evidence(self._clues, self.aleatoric, self.novelty))
+        return formula.chance(
+            mistakes.risk, formula.evidence(self._clues, self.aleatoric, self.novelty)
+        )
 
     @property
     def sequence_risk(self) -> Any:

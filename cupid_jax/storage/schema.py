@@ -15,7 +15,7 @@ from cupid_jax.answers.deciding.rule import Rule
 from cupid_jax.answers.intervals.scale import Plane, Scale, Terms, Units, Usual, Weights
 from cupid_jax.answers.intervals.widths import Widths
 from cupid_jax.answers.measuring import Measures
-from cupid_jax.answers.risk import Risk, Unseen
+from cupid_jax.answers.risk.formula import Risk, Unseen
 from cupid_jax.answers.signals import Watch
 from cupid_jax.novelty.bank import Bank, Plainness
 from cupid_jax.novelty.opinions import LAYERS, Opinion

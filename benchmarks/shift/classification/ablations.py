@@ -4,7 +4,7 @@ import numpy as np
 
 import cupid_jax as cupid
 from benchmarks.common.classification.problems import Problem
-from cupid_jax.answers import risk
+from cupid_jax.answers.risk import formula, learning
 from cupid_jax.rows.checks import Rows, shapes_of
 from cupid_jax.spoiling import copies
 from uq_jax.rows import batches
@@ -32,24 +32,24 @@ def risks(fitted: cupid.Fitted, problem: Problem, u: cupid.Uncertainty) -> dict[
     held, spoiled = _answers(fitted, x, y), _answers(fitted, made.x, made.y)
     found, used = {}, set[str]()
 
-    def only_used(evidence: risk.Evidence) -> risk.Evidence:
+    def only_used(evidence: formula.Evidence) -> formula.Evidence:
         return evidence._replace(**dict.fromkeys(set(evidence._fields) - used, 0 * evidence.one))
 
     for number, (name, terms) in enumerate(_STEPS.items()):
         used.update(terms)
         clean, others = (a._replace(evidence=only_used(a.evidence)) for a in (held, spoiled))
         taught = batches.take(clean, half)
-        learned = risk.fit(taught, taught.evidence.novelty, others if number else None)
-        learned = risk.levelled(learned, taught, clean)
-        found[f"risk: {name}"] = risk.chance(learned, only_used(_evidence(u)))
+        learned = learning.fit(taught, taught.evidence.novelty, others if number else None)
+        learned = learning.levelled(learned, taught, clean)
+        found[f"risk: {name}"] = formula.chance(learned, only_used(_evidence(u)))
     return found
 
 
-def _answers(fitted: cupid.Fitted, x: np.ndarray, y: np.ndarray) -> risk.Answers:
+def _answers(fitted: cupid.Fitted, x: np.ndarray, y: np.ndarray) -> learning.Answers:
     u = fitted.predict(x)
-    return risk.Answers(_evidence(u), u.prediction.argmax(axis=1) != y)
+    return learning.Answers(_evidence(u), u.prediction.argmax(axis=1) != y)
 
 
-def _evidence(u: cupid.Uncertainty) -> risk.Evidence:
-    evidence = risk.evidence(u._clues, u.aleatoric, u.novelty)
+def _evidence(u: cupid.Uncertainty) -> formula.Evidence:
+    evidence = formula.evidence(u._clues, u.aleatoric, u.novelty)
     return evidence._replace(near=evidence.aleatoric, edge=np.log(u.epistemic + 1e-12))

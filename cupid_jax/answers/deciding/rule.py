@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from cupid_jax.answers import risk
 from cupid_jax.answers.deciding import choices, search
 from cupid_jax.answers.deciding.choices import Decisions
+from cupid_jax.answers.risk import formula
 from uq_jax import checks, thresholds
 
 _NOTHING = -1.0  # The limit of a rule that accepts nothing: no cost is negative.
@@ -45,7 +45,7 @@ class Rule:
             raise TypeError(f"Pass what `predict` returned, not {type(u).__name__}.")
         mistakes = u._calibrated("deferral").mistakes
         self._check_against(mistakes.decisions)
-        chance = risk.cautious(mistakes.risk, u.risk, u.novelty)
+        chance = formula.cautious(mistakes.risk, u.risk, u.novelty)
         weights = {c: w for c, w in zip(self._classes, self._weights, strict=True) if w}
         return search.cost(chance, u._choices() if weights else None, weights) <= self._limit
 

@@ -4,7 +4,8 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from cupid_jax.answers import clues, risk
+from cupid_jax.answers import clues
+from cupid_jax.answers.risk import formula, learning
 from cupid_jax.novelty.bank import Judgement
 from cupid_jax.novelty.units import usual
 from cupid_jax.outputs.protocol import Verdict
@@ -17,13 +18,13 @@ def simulated(rows, weights, seed=0):
     rng = np.random.default_rng(seed)
     terms = np.c_[np.ones(rows), rng.normal(-3, 2, rows), rng.normal(0, 0.7, (rows, 10))]
     terms[:, -3:] = 0
-    evidence = risk.Evidence(*terms.T)
+    evidence = formula.Evidence(*terms.T)
     wrong = rng.random(rows) < expit(terms @ weights)
     return evidence._replace(novelty=2 + np.sinh(evidence.novelty)), wrong
 
 
 def fit(evidence, wrong, spoiled=None):
-    return risk.fit(risk.Answers(evidence, wrong), evidence.novelty, spoiled)
+    return learning.fit(learning.Answers(evidence, wrong), evidence.novelty, spoiled)
 
 
 def test_with_many_rows_it_is_logistic_regression():
@@ -31,12 +32,12 @@ def test_with_many_rows_it_is_logistic_regression():
     terms = np.column_stack(evidence._replace(novelty=np.arcsinh(evidence.novelty - 2))[1:])
     other, fitted = LogisticRegression(C=1e6).fit(terms, wrong), fit(evidence, wrong)
     np.testing.assert_allclose(fitted.weights, [*other.intercept_, *other.coef_[0]], atol=0.02)
-    chances = risk.chance(fitted._replace(offset=-1e4), evidence)
+    chances = formula.chance(fitted._replace(offset=-1e4), evidence)
     np.testing.assert_allclose(chances, other.predict_proba(terms)[:, 1], atol=0.01)
 
 
 def test_no_evidence_can_count_against_its_meaning():
-    found = risk.Evidence(*fit(*simulated(5000, -WEIGHTS)).weights)
+    found = formula.Evidence(*fit(*simulated(5000, -WEIGHTS)).weights)
     assert min(found.odds, found.doubt, found.aleatoric, found.runner_up, found.novelty) >= 0
 
 
@@ -44,7 +45,7 @@ def test_with_no_errors_it_still_follows_the_logits():
     evidence, _ = simulated(100, WEIGHTS)
     fitted = fit(evidence, np.zeros(100, bool))
     assert fitted.weights[1] > 0.3
-    assert 0 < risk.chance(fitted, evidence).mean() < 0.02
+    assert 0 < formula.chance(fitted, evidence).mean() < 0.02
 
 
 def test_unanimous_votes_that_are_sometimes_wrong_do_not_flatten_the_rest():
@@ -53,7 +54,7 @@ def test_unanimous_votes_that_are_sometimes_wrong_do_not_flatten_the_rest():
     truth = expit(np.maximum(odds, -5))
     evidence = evidence._replace(odds=odds)
     fitted = fit(evidence, np.random.default_rng(1).random(20_000) < truth)
-    assert np.abs(risk.chance(fitted._replace(offset=-1e4), evidence) - truth).mean() < 0.015
+    assert np.abs(formula.chance(fitted._replace(offset=-1e4), evidence) - truth).mean() < 0.015
 
 
 @pytest.mark.parametrize(("survived", "reach"), [(None, 4), (1, 4), (9, 10)])
@@ -61,11 +62,11 @@ def test_a_sure_answer_is_as_likely_wrong_as_not_beyond_what_copies_survived(sur
     evidence, _ = simulated(4000, WEIGHTS)
     wrong, (centre, spread) = np.arange(4000) % 20 == 0, usual(evidence.novelty)
     copies = evidence._replace(novelty=np.where(wrong, 99, centre + (survived or 0) * spread))
-    fitted = fit(evidence, wrong, survived and risk.Answers(copies, wrong))
+    fitted = fit(evidence, wrong, survived and learning.Answers(copies, wrong))
     sure = fitted._replace(weights=-1e3 * np.eye(len(WEIGHTS))[0])
-    far = risk.Evidence(*np.ones((len(WEIGHTS), 1)))
+    far = formula.Evidence(*np.ones((len(WEIGHTS), 1)))
     far = far._replace(novelty=np.array([centre + reach * spread]))
-    assert risk.chance(sure, far) == pytest.approx(0.5, abs=0.02)
+    assert formula.chance(sure, far) == pytest.approx(0.5, abs=0.02)
 
 
 def test_a_remote_row_gets_an_allowance_in_proportion_to_the_error_rate():
@@ -73,14 +74,14 @@ def test_a_remote_row_gets_an_allowance_in_proportion_to_the_error_rate():
     evidence = evidence._replace(remote=np.random.default_rng(1).normal(5, 2, 4000))
     fitted = fit(evidence, np.arange(4000) % 10 == 0)
     sure = fitted._replace(weights=-1e3 * np.eye(len(WEIGHTS))[0])
-    rows = risk.Evidence(*np.ones((len(WEIGHTS), 3)))._replace(remote=np.array([-5, 8.5, 50]))
-    np.testing.assert_allclose(risk.chance(sure, rows), [0, 0.03, 0.06], atol=0.004)
+    rows = formula.Evidence(*np.ones((len(WEIGHTS), 3)))._replace(remote=np.array([-5, 8.5, 50]))
+    np.testing.assert_allclose(formula.chance(sure, rows), [0, 0.03, 0.06], atol=0.004)
 
 
 def test_copies_whose_faults_leave_no_trace_hardly_blur_the_clean_risk():
     evidence, wrong = simulated(4000, WEIGHTS)
-    coin_tosses = risk.Answers(evidence, np.random.default_rng(1).random(4000) < 0.5)
-    alone, taught = (risk.chance(fit(evidence, wrong, s), evidence) for s in (None, coin_tosses))
+    coin_tosses = learning.Answers(evidence, np.random.default_rng(1).random(4000) < 0.5)
+    alone, taught = (formula.chance(fit(evidence, wrong, s), evidence) for s in (None, coin_tosses))
     assert np.mean((taught - wrong) ** 2) < 1.04 * np.mean((alone - wrong) ** 2)
 
 
@@ -98,9 +99,9 @@ def test_the_neighbours_of_a_token_are_two_on_each_side_but_for_padding():
 
 def test_levelling_matches_the_error_rate_and_keeps_the_order():
     evidence, wrong = simulated(4000, WEIGHTS)
-    taught = risk.Answers(evidence, wrong & (np.arange(4000) % 2 == 0))
+    taught = learning.Answers(evidence, wrong & (np.arange(4000) % 2 == 0))
     low = fit(*taught)
-    levelled = risk.levelled(low, taught, risk.Answers(evidence, wrong))
-    before, after = (risk.chance(each, evidence) for each in (low, levelled))
+    levelled = learning.levelled(low, taught, learning.Answers(evidence, wrong))
+    before, after = (formula.chance(each, evidence) for each in (low, levelled))
     assert after.mean() == pytest.approx(wrong.mean(), abs=0.01) != before.mean()
     np.testing.assert_array_equal(np.argsort(before), np.argsort(after))

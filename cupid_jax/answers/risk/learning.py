@@ -1,41 +1,13 @@
-"""The chance that a predicted class is wrong, on clean inputs and on shifted ones.
-
-An answer can be wrong in three ways, and the risk is 1 - (1 - p)(1 - q)(1 - r).
-
-- p, a logistic function of the evidence, is taught by held-out rows and their spoiled copies.
-- q is for foreign inputs. It rises to 1 with the novelty, beyond all that the model survived.
-- r is for classes that the model has never seen, which lie a little far out in most views. No row
-  can teach it, so it is small: enough to rank such a row behind the sure familiar ones.
-
-The functions take NumPy arrays in `predict`, and traced ones in `apply`.
-"""
+"""Learns the `Risk` from the model's answers to held-out rows and to their spoiled copies."""
 
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from cupid_jax import masks
-from cupid_jax.answers.clues import Clues
+from cupid_jax.answers.risk.formula import Evidence, Risk, Unseen, bent, chance
 from cupid_jax.novelty.units import usual
 from uq_jax.rows import batches
-
-
-class Evidence(NamedTuple):
-    """The terms of p's logit, in the order of their weights. Most are `Clues`; `one` is 1."""
-
-    one: Any
-    odds: Any
-    doubt: Any
-    aleatoric: Any
-    runner_up: Any
-    near: Any
-    edge: Any
-    whole: Any
-    novelty: Any
-    by_input: Any
-    by_all: Any
-    remote: Any
 
 
 class Answers(NamedTuple):
@@ -85,11 +57,10 @@ _PRIORS_WITH_OPINIONS = _PRIORS._replace(
 # its errors would only blur the risk of clean rows. So the copies' weight is the first of these at
 # which the clean rows' loss is at most this share, and so many nats, above their best.
 _COPY_WEIGHTS, _CLEAN_COST, _CLEAN_NATS = (1, 0.5, 0.25, 0.12, 0.06, 0.03), 0.04, 2
-_USUAL_NOVELTY = 2  # The soft maximum of a few standard scores. Far from it, p follows a logarithm.
 _USUAL_LOG_ODDS = 8  # The prior is for logits of this size. An overconfident model's are larger.
-# A forest's unanimous vote is no proof, nor are naive Bayes's odds of 1e50. Past a knee, log odds
-# grow only as this multiple of a logarithm. A knee must explain the errors better by so many nats.
-_KNEES, _TAIL, _KNEE_COST = (np.inf, 12, 8, 5, 3), 0.5, 2
+# A forest's unanimous vote is no proof, nor are naive Bayes's odds of 1e50. So the odds get one of
+# these knees, if that explains the errors better by so many nats.
+_KNEES, _KNEE_COST = (np.inf, 12, 8, 5, 3), 2
 # Where `_USUAL_ERROR_RATE` of familiar rows are errors, q reaches one half `_MARGIN` deviations of
 # novelty beyond all but `_SURVIVORS` of the copies that were answered rightly, and at least
 # `_REACH` deviations out. Its logit rises by `_SLOPE` with each deviation.
@@ -104,72 +75,6 @@ _FAMILIAR = 5  # Deviations of novelty. Hardly a clean row lies further out.
 # may stay so much too high, or low.
 _MOST_BIAS = 0.01
 _LARGEST_LOG_FACTOR = 3  # Two halves of the same rows differ by far less.
-
-
-class Unseen(NamedTuple):
-    """r is `most` times the sigmoid of a line in `Evidence.remote`."""
-
-    most: Any
-    slope: Any
-    offset: Any
-
-
-class Risk(NamedTuple):
-    """What is learned.
-
-    Attributes:
-        weights, knee: Of the `Evidence` in p's logit, and of its odds.
-        slope, offset: Of the novelty in q's logit.
-        unseen: Of r.
-        familiar: The largest novelty at which a deferral rule accepts an answer.
-        factor: Multiplies the odds of the whole risk.
-    """
-
-    weights: Any
-    knee: Any
-    slope: Any
-    offset: Any
-    unseen: Unseen
-    familiar: Any
-    factor: Any
-
-
-def evidence(clues: Clues, aleatoric: Any, novelty: Any) -> Evidence:
-    """Each term in the scores' shape."""
-    xp = aleatoric.__array_namespace__()
-    found = Evidence(
-        one=xp.ones_like(novelty),
-        odds=clues.odds,
-        doubt=clues.doubt,
-        aleatoric=xp.log(4 * aleatoric + 1e-30),
-        runner_up=clues.runner_up,
-        near=clues.near,
-        edge=clues.edge,
-        whole=clues.whole,
-        novelty=novelty,
-        by_input=clues.by_input,
-        by_all=clues.by_all,
-        remote=clues.remote,
-    )
-    return Evidence(*(masks.spread(term, aleatoric.shape) for term in found))
-
-
-def chance(risk: Risk, evidence: Evidence) -> Any:
-    """The risk at each position."""
-    xp, terms = evidence.odds.__array_namespace__(), _bent(evidence, risk.knee)
-    logit = sum(weight * term for weight, term in zip(risk.weights, terms, strict=True))
-    foreign = risk.slope * evidence.novelty + risk.offset
-    remote = risk.unseen.slope * evidence.remote + risk.unseen.offset
-    unseen = risk.unseen.most * xp.exp(-xp.logaddexp(0, -remote))
-    hazard = xp.logaddexp(0, logit) + xp.logaddexp(0, foreign) - xp.log1p(-unseen)
-    wrong = -risk.factor * xp.expm1(-hazard)
-    return wrong / (wrong + xp.exp(-hazard))
-
-
-def cautious(risk: Risk, chances: Any, novelty: Any) -> Any:
-    """`chances`, but 1 for rows so novel that no bound from clean rows says anything of them."""
-    xp = chances.__array_namespace__()
-    return xp.where(masks.spread(novelty, chances.shape) > risk.familiar, 1, chances)
 
 
 def fit(clean: Answers, novelties: np.ndarray, spoiled: Answers | None) -> Risk:
@@ -224,12 +129,12 @@ def _taught(clean: Answers, spoiled: Answers | None, in_a_row: float) -> tuple[E
     def solved(knee: float, weight: float) -> tuple[float, Evidence]:
         counts = np.full(len(both.wrong), weight * rows / max(len(both.wrong) - rows, 1))
         counts[:rows] = 1
-        return _logistic(_bent(both.evidence, knee), both.wrong, counts, in_a_row)
+        return _logistic(bent(both.evidence, knee), both.wrong, counts, in_a_row)
 
     knee = min(_KNEES, key=lambda knee: solved(knee, 1)[0] + _KNEE_COST * np.isfinite(knee))
 
     def clean_loss(weights: Evidence) -> float:
-        logit = np.column_stack(_bent(clean.evidence, knee)) @ np.array(weights)
+        logit = np.column_stack(bent(clean.evidence, knee)) @ np.array(weights)
         return np.sum(np.logaddexp(0, logit) - clean.wrong * logit)
 
     most = (1 + _CLEAN_COST) * clean_loss(solved(knee, 0)[1]) + _CLEAN_NATS
@@ -237,13 +142,6 @@ def _taught(clean: Answers, spoiled: Answers | None, in_a_row: float) -> tuple[E
         if clean_loss(weights := solved(knee, weight)[1]) <= most:
             break
     return weights, knee
-
-
-def _bent(evidence: Evidence, knee: Any) -> Evidence:
-    xp = evidence.odds.__array_namespace__()
-    beyond = xp.maximum(-evidence.odds - knee, 0)
-    odds = xp.maximum(evidence.odds, -knee) - _TAIL * xp.log1p(beyond)
-    return evidence._replace(odds=odds, novelty=xp.arcsinh(evidence.novelty - _USUAL_NOVELTY))
 
 
 def _logistic(

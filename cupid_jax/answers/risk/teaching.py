@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from cupid_jax import masks
-from cupid_jax.answers import risk
 from cupid_jax.answers.measuring import Measures
+from cupid_jax.answers.risk import formula, learning
 from cupid_jax.novelty.views import Pooling
 from cupid_jax.rows import activations
 from cupid_jax.rows.activations import Chunk
@@ -67,7 +67,7 @@ class Teachers:
         wanted = self.aliases[chunk.places] < min(self._count, copies.room(chunk.rows))
         self._kept.append(batches.take((chunk.places, chunk.rows), wanted))
 
-    def spoiled(self, fresh: np.ndarray) -> risk.Answers | None:
+    def spoiled(self, fresh: np.ndarray) -> learning.Answers | None:
         """The answers to copies of those kept rows that are `fresh`, if any can be had."""
         places, rows = batches.join(self._kept)
         order = np.argsort(self.aliases[places])
@@ -89,10 +89,10 @@ class Teachers:
                 )
         found = []
         for (_, y, mask), measures in activations.each(self._measure, made, size, Devices()):
-            evidence = risk.evidence(measures.clues, measures.aleatoric, measures.novelty)
+            evidence = formula.evidence(measures.clues, measures.aleatoric, measures.novelty)
             kept = masks.counted(mask, y.shape) & np.isfinite(sum(evidence))
             kept &= rng.random(y.shape) < _MOST_ANSWERS / math.ceil(count * answers)
-            found.append(batches.take(risk.Answers(evidence, measures.clues.label != y), kept))
+            found.append(batches.take(learning.Answers(evidence, measures.clues.label != y), kept))
         return batches.join(found) if any(len(each.wrong) for each in found) else None
 
 
