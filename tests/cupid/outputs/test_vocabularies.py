@@ -129,7 +129,7 @@ def test_no_program_holds_more_than_a_few_tokens_logits(monkeypatch):
 
     def train(state, parts, feed, schedule, *_):
         assert feed.leading().frozen.output is None
-        seen.append(next(feed.minibatches(schedule, schedule.batch_size, 0)).y.shape)
+        seen.append(next(feed.minibatches(schedule, schedule.batch_size, 0, None)).y.shape)
         return state.params, None
 
     monkeypatch.setattr(cupid.training.loop, "train", train)
