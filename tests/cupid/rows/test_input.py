@@ -256,8 +256,8 @@ def test_a_shuffling_loader_never_trains_on_the_rows_held_back(monkeypatch):
             return ((x[rows], y[rows]) for rows in np.split(rng.permutation(1200), 4))
 
     def watch(state, parts, feed, schedule, *_):
-        targets["held"] = feed.held(100, 9)[0].y
-        stream = feed.minibatches(schedule, 128, 0)
+        targets["held"] = feed.held(100, 9, None)[0].y
+        stream = feed.minibatches(schedule, 128, 0, None)
         targets["trained"] = np.concatenate([next(stream).y for _ in range(50)])
         return state.params, None
 
