@@ -72,7 +72,9 @@ def tables(figures: dict[str, Any]) -> list[Table]:
     by_problem = {name: _Group([runs]) for name, runs in figures.items()}
     return [
         _leads(
-            groups, PLAIN, "`risk` beside calibrated max softmax: less its AUROC, and else over"
+            groups,
+            PLAIN,
+            "`risk` beside calibrated max softmax: AUROC as a lead, the rest as ratios",
         ),
         _leads(groups, single, "`risk` beside the best rival with one network"),
         _leads(groups, _ENSEMBLES, "`risk` beside the ensemble of five networks"),
