@@ -27,7 +27,8 @@ fifth of the rows are of withheld classes, and count as errors. The defaults wer
 development problems, with the shifts that resemble CUPID's own spoiled copies. The other six
 problems, and the unknown shifts (five more families, or four for text, and all the real ones),
 were kept out of that. They were scored once before two last changes: the allowance for unseen
-classes, set on the development problems, and the opinions' guard against memorising. After ± stands the standard error over the problems."""
+classes, set on the development problems, and the opinions' guard against memorising.
+After ± stands the standard error over the problems."""
 
 
 def measure(run: Run) -> dict[str, Any]:
