@@ -78,7 +78,7 @@ def test_novelty_hardly_tells_sixty_rows_from_new_ones():
 
 def test_the_decoder_does_find_rows_that_are_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(averages, "of", lambda views, labels: (views, labels))
-    monkeypatch.setattr(cupid.novelty.building, "_MOST_AUROC", 1)
+    monkeypatch.setattr(cupid.novelty.units, "MOST_AUROC", 1)
     assert come_back(table(60, 1)[0], guesses(fit(60), tmp_path)).mean() > 0.3
 
 
