@@ -19,22 +19,17 @@ _Result = TypeVar("_Result")
 
 def take(result: _Result, rows: Any) -> _Result:
     """The `result` for some of its `rows`, by place. One number gives a result of one row."""
-    if not isinstance(rows, slice | jax.core.Tracer):
+    if isinstance(rows, jax.core.Tracer):  # Labels and numbers are not kept under `jit`.
+        return _picked(result, rows.reshape(-1))
+    if not isinstance(rows, slice):
         alignment.check_against(result, rows=rows)
         rows = _places(rows, len(result))  # type: ignore[arg-type]
-    elif isinstance(rows, jax.core.Tracer):
-        rows = rows.reshape(-1)
-    picked = jax.tree.map(
-        lambda leaf: leaf if carrying.is_whole(leaf) else leaf[rows],
-        result,
-        is_leaf=carrying.is_whole,
-    )
+    picked = _picked(result, rows)
+    vars(picked)["_numbers"] = _numbers(result)[rows]
     labels = tuple(
         each if each.rows is None else each._replace(rows=each.rows[rows])
-        for each in (() if isinstance(rows, jax.core.Tracer) else alignment.remembered(result))
+        for each in alignment.remembered(result)
     )
-    if not isinstance(rows, jax.core.Tracer):
-        vars(picked)["_numbers"] = _numbers(result)[rows]
     return alignment.remembering(labels, picked)
 
 
@@ -66,6 +61,14 @@ def frame(result: Any, columns: Mapping[str, Any], kept: Any = None) -> pd.DataF
         rows = pd.MultiIndex.from_arrays([*levels, *others.values()], names=[*rows.names, *others])
     found = pd.DataFrame({name: flat(values) for name, values in columns.items()}, rows)
     return found if kept is None else found[flat(kept)]
+
+
+def _picked(result: _Result, rows: Any) -> _Result:
+    return jax.tree.map(
+        lambda leaf: leaf if carrying.is_whole(leaf) else leaf[rows],
+        result,
+        is_leaf=carrying.is_whole,
+    )
 
 
 def _numbers(result: Any) -> np.ndarray:

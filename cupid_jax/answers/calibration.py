@@ -211,21 +211,22 @@ def _mistakes(
     fresh: np.ndarray,
 ) -> Mistakes:
     aliases, teaches = teachers.aliases, teachers.teach(held.row)
-    answers, tested = learning.Answers(held.evidence, held.wrong), batches.take(held, ~teaches)
+    answers = learning.Answers(held.evidence, held.wrong)
     taught = batches.take(answers, teaches)
     usual = novelty[np.unique(held.row[teaches])] if teaches.any() else novelty
     fitted = learning.levelled(
         learning.fit(taught, usual, teachers.spoiled(fresh)), taught, answers
     )
-    risks = formula.chance(fitted, tested.evidence)
-    order = np.argsort(risks)
+    chances = formula.chance(fitted, held.evidence)
+    tested = np.flatnonzero(~teaches)
+    tested = tested[np.argsort(chances[tested])]
 
     (labels, _), counts = np.unique([scored.label, scored.row], axis=1, return_counts=True)
     blocks = np.ones(classes, np.int32)
     np.maximum.at(blocks.reshape(-1), labels, counts)
-    rows = aliases[tested.row].astype(np.int32)
-    chances = formula.cautious(fitted, formula.chance(fitted, held.evidence), held.evidence.novelty)
-    decisions = choices.decisions(chances, held.choices, held.true, aliases[held.row], ~teaches)
+    rows = aliases[held.row].astype(np.int32)
+    cautious = formula.cautious(fitted, chances, held.evidence.novelty)
+    decisions = choices.decisions(cautious, held.choices, held.true, rows, ~teaches)
     return Mistakes(
-        scored.label, blocks, fitted, risks[order], tested.wrong[order], rows[order], decisions
+        scored.label, blocks, fitted, chances[tested], held.wrong[tested], rows[tested], decisions
     )

@@ -1,5 +1,6 @@
 """Learns the `Risk` from the model's answers to held-out rows and to their spoiled copies."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -126,6 +127,7 @@ def _taught(clean: Answers, spoiled: Answers | None, in_a_row: float) -> tuple[E
     """The weights and the knee."""
     both, rows = clean if spoiled is None else batches.join([clean, spoiled]), len(clean.wrong)
 
+    @functools.cache
     def solved(knee: float, weight: float) -> tuple[float, Evidence]:
         counts = np.full(len(both.wrong), weight * rows / max(len(both.wrong) - rows, 1))
         counts[:rows] = 1
