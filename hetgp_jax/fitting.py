@@ -29,6 +29,7 @@ from hetgp_jax.training.loop import Model, Training
 from uq_jax import checks
 from uq_jax.frames.encoding import is_table
 from uq_jax.hardware.devices import Devices, on_its_own_mesh
+from uq_jax.hardware.threads import one_blas_thread
 from uq_jax.rows import batches, seen
 from uq_jax.storage.resuming import Checkpoint
 
@@ -118,7 +119,8 @@ def fit(
     training = Training(sample, settings, source)
     checked = np.unique(np.concatenate([each.order[:_CHECKED_ROWS] for each in training.outputs]))
     some_rows = batches.take(sample.rows, checked)
-    with _compiling_the_rest(training, sample):
+    # In this order: both import SciPy's BLAS, and two threads that do so at once can deadlock.
+    with one_blas_thread(), _compiling_the_rest(training, sample):
         fitted = _fitted(training.run(), training, sample)
     hashes = seen.hashes((sample.rows.x, sample.rows.y))
     if history is not None:

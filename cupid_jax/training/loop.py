@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -78,15 +78,23 @@ def train(
     progress: bool,
 ) -> tuple[Params, History]:
     """Train from `state`, or from what was `saved`, to the best plug-in on held-out rows."""
-    devices = feed.devices
-    size = devices.share(schedule.batch_size)
+    size, flat = feed.devices.share(schedule.batch_size), len(feed.shapes.activation) == 2
+    devices = feed.devices.for_steps(schedule.batch_size) if flat else feed.devices
+
+    def placed(rows: Cache, axis: int = 0) -> Cache:
+        if devices != feed.devices:  # One exchange of rows stands for many of gradients.
+            rows = jax.tree.map(
+                lambda *each: np.concatenate(each, axis), *feed.devices.gather(rows)
+            )
+        return devices.shard(rows, axis)
+
     our_loss = state.extra_loss is None and state.params._terms is None
     # A user's plug-in or loss may need whole images.
     by_patch = type(state.params.plugin) is standard.ConvPlugin and our_loss
     patch = windows.patch_size(feed.shapes) if by_patch else None
     held = feed.held(size, schedule.settings.held_batches, patch)
     length = _round_length(held[0], feed.shapes, devices)
-    held = [devices.shard(batch) for batch in held]
+    held = [placed(batch) for batch in ([batches.join(held)] if flat else held)]
     # Our uncertainty branch overfits long before the reconstruction is learned, and shares no
     # weights with it, so each keeps its own best.
     apart = isinstance(state.params.plugin, _STANDARD) and our_loss
@@ -97,7 +105,8 @@ def train(
 
     def look(done: Progress) -> Progress:
         losses = [_evaluate(moving.put_in(fixed), parts, *batch) for batch in held]
-        info = Info(*np.mean(jax.device_get(losses), axis=0))
+        # Every process uses the first one's values, so that rounding cannot part them.
+        info = Info(*feed.devices.first(np.mean(jax.device_get(losses), axis=0)))
         if not np.isfinite(info.loss):
             _diverged(done.step)
             return done._replace(last=done.step)
@@ -106,7 +115,7 @@ def train(
         return schedule.looked(done, _on_host(moving.variables), float(rest), info)
 
     stream = feed.minibatches(schedule, size, int(done.step), patch)
-    rounds = _rounds(stream, int(done.step), length, (schedule.interval, checkpoint.every), devices)
+    rounds = _rounds(stream, int(done.step), length, (schedule.interval, checkpoint.every), placed)
     hidden = None if progress else True
     with tqdm(total=int(done.last), desc="plug-in", unit="step", disable=hidden) as bar:
         done = done if saved else look(done)
@@ -131,6 +140,7 @@ def train(
     if apart:
         noise = done.noise.variables.weights[standard.UNCERTAINTY]
         weights = {**weights, standard.UNCERTAINTY: noise}
+    weights, buffers = feed.devices.first((weights, buffers))
     return jax.device_put(params.replace(weights=weights, buffers=buffers)), done.history
 
 
@@ -159,13 +169,17 @@ def _round_length(batch: Cache, shapes: Shapes, devices: Devices) -> int:
 
 
 def _rounds(
-    stream: Iterator[Cache], taken: int, length: int, stops: tuple[int, ...], devices: Devices
+    stream: Iterator[Cache],
+    taken: int,
+    length: int,
+    stops: tuple[int, ...],
+    placed: Callable[..., Cache],
 ) -> Iterator[tuple[Cache, int]]:
     """`length` batches on the devices, and how many of them come before a multiple of a stop."""
     while True:
         count = min(length, *(stop - taken % stop for stop in stops))
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *itertools.islice(stream, count))
-        yield devices.shard(batches.pad(stacked, length), axis=1), count
+        yield placed(batches.pad(stacked, length), axis=1), count
         taken += count
 
 

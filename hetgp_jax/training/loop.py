@@ -3,13 +3,11 @@
 All that decides an output's next round is in its `Progress`, so a checkpoint resumes exactly.
 """
 
-import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from hetgp_jax.answers.fading import Fading
@@ -102,11 +100,7 @@ class Training:
         """Take every round that is left, and finish."""
         checkpoint, hidden = self.settings.checkpoint, None if self.settings.progress else True
         steps = sum(int(run.steps) for run in self.runs)
-        # A CPU's Cholesky factors come from SciPy's BLAS, whose idle threads spin against XLA's.
-        with (
-            _thread_pools().limit(limits=1, user_api="blas"),
-            tqdm(desc="HetGP", unit=" steps", leave=False, disable=hidden) as bar,
-        ):
+        with tqdm(desc="HetGP", unit=" steps", leave=False, disable=hidden) as bar:
             for output in range(len(self.runs)):
                 for progress in self._rounds(output):
                     self.runs[output] = progress
@@ -141,7 +135,8 @@ class Training:
 
     def _rounds(self, output: int) -> Iterator[Progress]:
         """One output's progress after each round that it has left."""
-        settings, own, devices = self.settings, self.outputs[output], self.settings.devices
+        settings, own = self.settings, self.outputs[output]
+        devices = settings.devices.for_steps(min(settings.preset.batch_size, len(own.order)))
         plan, rows = Plan.of(settings.preset, len(own.order)), own.weight.sum()
         batch_at = batcher(
             own.rows_at, len(own.order), settings.preset.batch_size, settings.seed, devices
@@ -168,7 +163,8 @@ class Training:
                 state, info = train(state, batch_at(steps), shortened, devices, brief)
                 step_losses.append(info.loss)
                 steps += 1
-            state, step_losses = jax.device_get((state, step_losses))
+            # Every process uses the first one's values, so that rounding cannot part them.
+            state, step_losses = settings.devices.first(jax.device_get((state, step_losses)))
             if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((state, step_losses))):
                 sound, losses[position] = state, np.mean(step_losses) / rows
                 position = plan.after(position, losses)
@@ -195,10 +191,3 @@ _hasty_step, _quick_step = (
 
 def _stacked(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-
-
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  Only a library that is loaded can be found.
-
-    return ThreadpoolController()

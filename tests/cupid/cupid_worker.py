@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import cupid_jax as cupid
+from uq_jax.hardware import devices
 
 PLACES = np.array([[-1.0, 0], [1, 0]])
 
@@ -48,6 +49,10 @@ def on_a_mesh(folder, process, processes, port):
     with jax.set_mesh(mesh):
         fitted = fit(x, y, mesh=mesh, checkpoint=folder / "checkpoint")
     u = fitted.predict(PLACES)
+    if processes > 1:  # As on accelerators, where the processes divide each step among them.
+        devices._FEW_ROWS = 0
+        divided = fit(x, y, mesh=mesh).predict(PLACES)
+        np.testing.assert_allclose(divided.aleatoric, u.aleatoric, rtol=0.05)
     np.save(folder / f"{process}.npy", [u.aleatoric[:, 0], u.novelty])
     if process == 0:
         fitted.save(folder / "fit")

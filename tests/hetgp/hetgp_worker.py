@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hetgp_jax as hetgp
+from uq_jax.hardware import devices
 
 
 def rows(count=3001, seed=0):
@@ -45,6 +46,9 @@ def on_a_mesh(folder, process, processes, port):
     with jax.set_mesh(mesh):
         gp = fit(*own, mesh=mesh, checkpoint=folder / "checkpoint")
     np.save(folder / f"{process}.npy", answers(gp))
+    if processes > 1:  # As on accelerators, where the processes divide each step among them.
+        devices._FEW_ROWS = 0
+        np.testing.assert_allclose(answers(fit(*own, mesh=mesh)), answers(gp), 0.05, 0.01)
     if process == 0:
         gp.save(folder / "fit")
 

@@ -14,6 +14,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from uq_jax.rows import batches
 
 _AXIS = "rows"
+# Between processes, a CPU takes longer to add up one gradient than for a step on so many flat rows.
+_FEW_ROWS = 4096
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -94,6 +96,13 @@ class Devices:
     def platform(self) -> str:
         """Such as "cpu", "gpu" or "tpu"."""
         return jax.default_backend() if self.mesh is None else self.mesh.devices[0].platform
+
+    def for_steps(self, rows: int) -> "Devices":
+        """The devices among which to divide a training step on so many flat `rows`.
+
+        If they are only this process's, then every process takes the same whole step.
+        """
+        return self.local if self.platform == "cpu" and rows <= _FEW_ROWS else self
 
     def share(self, rows: int) -> int:
         """This process's part of a batch of `rows`, rounded up to the same for each device."""
