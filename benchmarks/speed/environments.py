@@ -27,6 +27,7 @@ def requirements(gpu: bool) -> dict[str, list[str]]:
         "gpjax": ["gpjax==1.0.*", f"jax{'[cuda13]' * gpu}=={jax.__version__}"],
         "ngboost": ["ngboost==0.6.*"],
         "catboost": ["catboost==1.2.*"],
+        "faiss": ["faiss-cpu==1.16.*"],
         "torch": ["torch==2.13.0", "numpy"],
     }
 

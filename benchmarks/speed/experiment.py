@@ -5,7 +5,7 @@ from typing import Any
 
 from benchmarks.common.timing import targets
 from benchmarks.runner import Experiment
-from benchmarks.speed import gp_answers, gp_fits, gp_steps, plugins
+from benchmarks.speed import gp_answers, gp_fits, gp_steps, plugins, scores, starts
 from uq_jax.table import Table
 
 _PARTS: dict[str, Any] = {
@@ -13,6 +13,8 @@ _PARTS: dict[str, Any] = {
     "fits": gp_fits,
     "answers": gp_answers,
     "cupid": plugins,
+    "scores": scores,
+    "demos": starts,
 }
 
 
@@ -47,7 +49,8 @@ or three sets of rates. A dash means that four seconds of steps did not reach th
 quadrature, and XLA, which cannot compile its shipped model. GPJax has a whitened posterior, and a \
 bound without the N x N covariance that its shipped one forms. The matrix products are six of \
 N x M x M and two of N x C x M for each GP, by the faster of XLA and BLAS; \
-`benchmarks/speed/workers/products.py` names each.
+`benchmarks/speed/workers/products.py` names each. GPJax runs with XLA's default options, and \
+with those that our step is compiled with.
 
 **Whole fits.** The residuals are out of fold, and the first two tables are simulated. The \
 boosters have their default settings and the prediction as a column, and stop after 50 rounds \
@@ -57,17 +60,27 @@ without gain on a fifth of the rows. NLPD is the mean of three seeds, or one for
 The calls take turns, and each is also given as a multiple of the same fit's `predict`. Only the \
 time to the first answer counts imports.
 
-**CUPID.** The networks have random weights, and are cut after their last block. The images are \
+**CUPID on a perceptron.** It has two hidden layers of 256, and is trained on 16,000 simulated \
+rows of 54 columns and 7 classes. The fit is on those rows, and the calibration on 2,000 more. The \
+calls take turns and give NumPy arrays; for one row a turn is 50 calls. The unit is the jitted \
+forward pass, whole or in batches of 1,024, whichever is faster. `apply` under `jit` computes only \
+the two scores, while `predict` and an export check their input and compute all. faiss finds the \
+exact nearest of the same points in each view, for rows that are already projected. Our search \
+is approximate: its point may be up to 15% further off on average.
+
+**CUPID on images.** The ResNets have random weights, and are cut after their last block. \
+The images are \
 random fields with a 1/f spectrum, and the labels are drawn from the network's own probabilities. \
 The plain pass is the fastest of two batch sizes, with XLA's default options or those that `fit` \
 uses. The noise is white, with the images' mean and variance. MC dropout drops channels after \
 every block; with dropout only before the last layer it could reuse one pass. The PyTorch side is \
 written from descriptions of the authors' module and loop, with batches of 4 and the backbone run \
 twice a step. Nine of its steps are timed, not 15 epochs. "The same module" is its twin in Flax, \
-through `plugin=` and `preset="paper"`."""
+through `plugin=` and `preset="paper"`. The denoiser has three convolutions of 32 channels, and is \
+cut before a fourth that gives the image."""
 
 EXPERIMENT = Experiment(
-    summary="Time and memory of both methods, beside GPflow, GPJax, two boosters and PyTorch.",
+    summary="Time and memory of both methods, beside GPflow, GPJax, boosters, faiss and PyTorch.",
     parts={name: part.measure for name, part in _PARTS.items()},
     tables=_tables,
     method=_METHOD,

@@ -4,7 +4,7 @@ from typing import Any
 
 from benchmarks.common.timing.targets import Target, rounded
 from benchmarks.runner import Run
-from benchmarks.speed import gp_fits
+from benchmarks.speed import gp_fits, starts
 from benchmarks.speed.environments import repeated
 from uq_jax.table import Table
 
@@ -18,8 +18,8 @@ def measure(run: Run) -> dict[str, Any]:
     folder, repeats = file.with_name("saved"), 3 if run.quick else 9
     figures = repeated(run, "answers", "answering.calls", table=file, repeats=repeats)
     figures["starts"] = {
-        "a first fit": repeated(run, "first fit", "starting.fitted", table=file, folder=folder),
-        "a saved fit": repeated(run, "saved fit", "starting.loaded", table=file, folder=folder),
+        name: repeated(run, name, "starting.hetgp", table=file, folder=folder, saved=saved)
+        for name, saved in {"a first fit": False, "a saved fit": True}.items()
     }
     figures["peers"] = {
         name: repeated(run, f"one row, {name}", f"with_{peer}.one_row", peer, table=file)
@@ -36,11 +36,6 @@ def tables(figures: dict[str, Any]) -> list[Table]:
     ]
     ours = figures["fits"]["plain"]["one row"]["predict and interval"]
     sides = {"HetGP": ours} | {name: peer["s"] for name, peer in figures["peers"].items()}
-    keys = "import s", "fit s", "answer s"
-    starts = [
-        [name, *(rounded(start[key]) for key in keys), rounded(sum(start[key] for key in keys))]
-        for name, start in figures["starts"].items()
-    ]
     return [
         Table(
             ["fit", "call", "bulk, ms", "bulk, predicts", "one row, ms", "one row, predicts"],
@@ -52,11 +47,7 @@ def tables(figures: dict[str, Any]) -> list[Table]:
             [[name, rounded(1e3 * each), rounded(each / ours)] for name, each in sides.items()],
             "A 95% interval for one row",
         ),
-        Table(
-            ["from", "imports", "fit or load", "predict and interval", "in all"],
-            starts,
-            "From a fresh process to HetGP's first answer, in seconds",
-        ),
+        starts.table("HetGP", figures["starts"]),
     ]
 
 

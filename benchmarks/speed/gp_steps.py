@@ -10,6 +10,8 @@ from uq_jax.table import Table
 _OURS, _DEFAULT = "hetgp_jax, float32", "hetgp_jax, default step"
 _PRODUCTS, _DEFAULT_PRODUCTS = "matrix products", "matrix products of the default step"
 _RATES = [0.5, 0.15]
+_GPJAX = {"dtype": "float32", "rewritten": False, "rate": 0.1, "scan": 1, "tuned": False}
+_GPJAX_REWRITTEN = _GPJAX | {"rewritten": True, "scan": 5}
 _SIDES: dict[str, tuple[str, dict[str, Any]]] = {
     _OURS: ("", {"dtype": "float32", "rates": _RATES}),
     "GPflow, float64": ("gpflow", {"dtype": "float64", "rewritten": False, "rates": _RATES}),
@@ -18,11 +20,10 @@ _SIDES: dict[str, tuple[str, dict[str, Any]]] = {
         "gpflow",
         {"dtype": "float32", "rewritten": True, "rates": _RATES},
     ),
-    "GPJax, float32": ("gpjax", {"dtype": "float32", "rewritten": False, "rate": 0.1, "scan": 1}),
-    "GPJax rewritten, float32": (
-        "gpjax",
-        {"dtype": "float32", "rewritten": True, "rate": 0.1, "scan": 5},
-    ),
+    "GPJax, float32": ("gpjax", _GPJAX),
+    "GPJax, our options": ("gpjax", _GPJAX | {"tuned": True}),
+    "GPJax rewritten, float32": ("gpjax", _GPJAX_REWRITTEN),
+    "GPJax rewritten, our options": ("gpjax", _GPJAX_REWRITTEN | {"tuned": True}),
 }
 # JAX takes Cholesky factors from OpenBLAS, whose idle threads slow XLA's. `fit` does this itself.
 _ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}

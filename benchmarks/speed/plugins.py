@@ -17,6 +17,7 @@ def measure(run: Run) -> dict[str, Any]:
     if not run.quick:
         count = 8000 if run.full else 2048
         figures["large"] = repeated(run, "ResNet-18", "with_cupid.resnet18", count=count, steps=9)
+        figures["dense"] = repeated(run, "denoiser", "with_cupid.denoiser", count=256)
         figures["PyTorch"] = repeated(run, "PyTorch", "with_torch.steps", "torch", count=9)
     return figures
 
@@ -94,4 +95,10 @@ def targets(figures: dict[str, Any]) -> list[Target]:
         ratio = _epochs(figures)["paper"] / figures["large"]["first s"]
         what = "ResNet-18: the paper's 15 epochs in PyTorch, over a default fit"
         found.append(Target(what, ratio, "at least", 20))
+    if dense := figures.get("dense"):
+        what = (
+            f"denoiser, {dense['images']} outputs of 128x128x3: first fit in seconds, where a pass "
+            f"takes {rounded(dense['forward s'])}"
+        )
+        found.append(Target(what, dense["first s"], "at most", max(20 * dense["forward s"], 60)))
     return found

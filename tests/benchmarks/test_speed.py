@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import hetgp_jax as hetgp
 from benchmarks import runner
-from benchmarks.speed import environments, gp_answers, gp_steps
+from benchmarks.speed import environments, gp_answers, gp_steps, scores
 from benchmarks.speed.workers import networks, products, racing, with_hetgp
 
 
@@ -112,3 +112,14 @@ def test_hetgps_answers_are_given_in_the_same_fits_predicts():
     calls, one_row, starts = gp_answers.tables(figures)
     assert calls["bulk, predicts"] == ["1", "1.5"] and one_row["times ours"] == ["1", "5"]
     assert starts["in all"] == ["3.5"]
+
+
+def test_cupids_scores_are_given_in_the_faster_plain_pass():
+    bulk = {"forward": 0.002, "forward, in batches": 0.001, "predict": 0.008, "served": 0.011}
+    one = {"forward": 1e-5, "forward, in batches": 2e-5, "predict": 1e-4, "served": 2e-4}
+    figures = {"rows": 1000, "points": [[48, 5]], "bulk": bulk, "one row": one, "starts": {}}
+    figures["faiss"] = {"bulk": 0.03, "one row": 5e-5}
+    assert [target.met for target in scores.targets(figures)] == [True, False, True, False]
+    calls, _ = scores.tables(figures)
+    assert calls["bulk, passes"] == ["2", "1", "8", "11", "30"]
+    assert calls["one row, µs"][-1] == "50"

@@ -24,6 +24,17 @@ class SmallResNet(nn.Module):
         return nn.Dense(self.classes, name="classifier")(h.mean((1, 2)))
 
 
+class Denoiser(nn.Module):
+    """From an image to one of the same shape."""
+
+    @nn.compact
+    def __call__(self, images: jax.Array) -> jax.Array:
+        h = images
+        for _ in range(3):
+            h = nn.relu(nn.Conv(32, (3, 3))(h))
+        return nn.Conv(images.shape[-1], (3, 3))(h)
+
+
 class PlainBlocks(nn.Module):
     """The twin of `with_torch.PlainBlocks`, the module that the paper's authors trained."""
 

@@ -1,7 +1,9 @@
-"""From a process that has imported neither JAX nor NumPy to HetGP's first interval."""
+"""From a process that has imported neither JAX nor NumPy to a first answer."""
 
+import functools
 import importlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from benchmarks.common.timing.measuring import timed
@@ -9,25 +11,45 @@ from benchmarks.common.timing.measuring import timed
 PACKAGES = ("cupid-jax", "jax")
 
 
-def fitted(table: str, folder: str) -> dict[str, float]:
-    """By a fit, which it then saves to `folder`."""
-
-    def fit(hetgp: Any, rows: Any) -> Any:
-        return hetgp.fit(rows["x"], rows["y"], rows["prediction"], progress=False)
-
-    figures, gp = _first_answer(table, fit)
-    gp.save(folder)
-    return figures
-
-
-def loaded(table: str, folder: str) -> dict[str, float]:
-    """By what `fitted` saved."""
-    return _first_answer(table, lambda hetgp, _: hetgp.load(folder))[0]
-
-
-def _first_answer(table: str, get: Callable[[Any, Any], Any]) -> tuple[dict[str, float], Any]:
-    importing, hetgp = timed(importlib.import_module, "hetgp_jax")
+def hetgp(table: str, folder: str, saved: bool) -> dict[str, float]:
+    """To an interval: by what is `saved` in `folder`, or by a fit that it then saves there."""
+    importing, library = timed(importlib.import_module, "hetgp_jax")
     rows = dict(importlib.import_module("numpy").load(table))
-    getting, gp = timed(get, hetgp, rows)
-    answering, _ = timed(lambda: gp.predict(rows["x"][:1], rows["prediction"][:1]).interval())
-    return {"import s": importing, "fit s": getting, "answer s": answering}, gp
+    x, y, prediction = rows["x"], rows["y"], rows["prediction"]
+    fit = functools.partial(library.fit, x, y, prediction, progress=False)
+    getting, gp = timed(functools.partial(library.load, folder) if saved else fit)
+    answering, _ = timed(lambda: gp.predict(x[:1], prediction[:1]).interval())
+    gp.save(folder)
+    return {"import s": importing, "fit s": getting, "answer s": answering}
+
+
+def cupid(table: str, folder: str, way: str) -> dict[str, float]:
+    """To the perceptron's `risk`: by a "fit" that it saves in `folder`, a "save" or an "export"."""
+    importing, library = timed(importlib.import_module, "cupid_jax")
+    perceptron = importlib.import_module("benchmarks.speed.workers.perceptron")
+    weights, rows = perceptron.read(table)
+
+    def split() -> Any:
+        on_device = importlib.import_module("jax").device_put(weights)
+        return library.split(functools.partial(perceptron.forward, on_device), rows["x"][:2])
+
+    def fit() -> Any:
+        fitted = library.fit(split(), rows["x"], rows["y"], task="classification", progress=False)
+        return fitted.calibrate(rows["held_x"], rows["held_y"])
+
+    ways: dict[str, Callable[[], Any]] = {
+        "fit": fit,
+        "save": lambda: library.load(Path(folder) / "fit", split()),
+        "export": lambda: library.load_exported(Path(folder) / "export"),
+    }
+    getting, fitted = timed(ways[way])
+    answering, _ = timed(lambda: fitted.predict(rows["new_x"][:1]).risk)
+    if way == "fit":
+        fitted.save(Path(folder) / "fit")
+    return {"import s": importing, "fit s": getting, "answer s": answering}
+
+
+def demo(package: str, folder: str) -> dict[str, float]:
+    """A package's whole demo."""
+    importing, cli = timed(importlib.import_module, f"{package}.cli")
+    return {"s": importing + timed(cli.main, ["demo", "--out", folder])[0]}

@@ -1,4 +1,4 @@
-"""Our CUPID on two ResNets, beside their plain forward passes."""
+"""Our CUPID on two ResNets and a denoiser, beside their plain forward passes."""
 
 import functools
 from collections.abc import Callable
@@ -145,3 +145,16 @@ def resnet18(count: int, steps: int) -> dict[str, Any]:
             **medians({"step s": step}, steps),
         }
     }
+
+
+def denoiser(count: int) -> dict[str, Any]:
+    """A default `fit` on `count` images with outputs of 128x128x3."""
+    rng, network = np.random.default_rng(0), networks.Denoiser()
+    x = networks.images(rng, count, 128)
+    variables = jax.device_put(networks.random_variables(network, x, rng))
+    plain = functools.partial(_logits, functools.partial(_fused, network, variables), 8)
+    y = plain(x) + rng.normal(0, 0.1, x.shape).astype(np.float32)
+    forward = timed(plain, x)[0]
+    parts = cupid.split(functools.partial(network.apply, variables), x[:2])
+    seconds, _ = timed(cupid.fit, parts, x, y, task="regression", progress=False)
+    return {"images": count, "forward s": forward, "first s": seconds}

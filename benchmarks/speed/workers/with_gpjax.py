@@ -12,6 +12,7 @@ from gpjax import variational_families as families
 from scipy.spatial.distance import cdist
 
 from benchmarks.speed.workers import racing
+from uq_jax.hardware.compiling import quick_jit
 
 PACKAGES = ("gpjax", "jax", "equinox", "optax")
 
@@ -53,9 +54,15 @@ def _diagonal_bound(family: Any, rows: Any) -> jax.Array:
 
 
 def steps(
-    shape: list[int], dtype: str, rewritten: bool, rate: float, scan: int, **limits: Any
+    shape: list[int],
+    dtype: str,
+    rewritten: bool,
+    rate: float,
+    scan: int,
+    tuned: bool,
+    **limits: Any,
 ) -> dict[str, Any]:
-    """`racing.race` with `scan` steps in each compiled call.
+    """`racing.race` with `scan` steps in each call, compiled with our options if `tuned`.
 
     The loop is that of `gpjax.fit`, which itself would compile again at each call.
     """
@@ -70,7 +77,7 @@ def steps(
     def loss(moving: Any, rows: Any) -> jax.Array:
         return -bound(eqx.combine(moving, fixed), rows)
 
-    @jax.jit
+    @(quick_jit if tuned else jax.jit)
     def several(state: Any, rows: Any) -> Any:
         def step(state: Any, _: None) -> tuple[Any, None]:
             updates, moments = adam.update(jax.grad(loss)(state[0], rows), state[1])
