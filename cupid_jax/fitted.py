@@ -1,6 +1,7 @@
 """A trained plug-in with its frozen model."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -39,9 +40,10 @@ from cupid_jax.storage import exports, fits
 from cupid_jax.storage.record import Record
 from cupid_jax.training.schedule import History
 from uq_jax import checks
+from uq_jax.carrying import Carried, carried
 from uq_jax.hardware.devices import Devices
 from uq_jax.report import Report
-from uq_jax.rows import alignment, batches
+from uq_jax.rows import alignment, batches, packing
 from uq_jax.rows.seen import Seen
 
 
@@ -93,11 +95,9 @@ class Fitted:
         self._pooling.check_mask(mask, shapes.activation, "predict(x, mask=)")
         size = activations.chunk_size(shapes, x)
         size = size if batch_size is None else checks.positive_int("batch_size", batch_size)
-        measures = batches.map_rows(self._run, (x, mask), size)
+        measures = packing.unpacked(batches.map_rows(self._run, (x, mask), size))
         check_prediction("x", measures, np.arange(len(measures.novelty)))
-        result = uncertainty.of(
-            self._kind, self._deferred(measures, shapes), self._calibration, mask
-        )
+        result = uncertainty.of(self._kind, self._deferred(measures, shapes), self._carried, mask)
         return alignment.remembering(labels, result)
 
     def apply(self, x: Any, *, mask: Any = None) -> Uncertainty:
@@ -109,7 +109,9 @@ class Fitted:
         if measures.prediction is None:  # Under `jit` these are dropped, unless they are used.
             prediction, logits = deferring.outputs(self._kind, self.parts, encoded.features)
             measures = measures._replace(prediction=prediction, output=logits)
-        return uncertainty.of(self._kind, measures, self._calibration, mask)
+        # Not `_carried`, which would keep the tracers of one branch or loop for the next.
+        held = None if self._calibration is None else carried(self._calibration)
+        return uncertainty.of(self._kind, measures, held, mask)
 
     def calibrate(self, x: Any, y: Any = None, *, mask: Any = None, strata: Any = None) -> "Fitted":
         """A copy that also gives `risk`, `label_set`, `interval`, `variance` and p-values.
@@ -220,6 +222,10 @@ class Fitted:
     def _kind(self) -> Output:
         return self.params.layout.kind
 
+    @functools.cached_property
+    def _carried(self) -> Carried[Calibration] | None:
+        return None if self._calibration is None else carried(self._calibration)
+
     @property
     def _record(self) -> Record:
         return Record(
@@ -255,10 +261,8 @@ class Fitted:
         result = result._replace(watch=sample.watch(self._seen, result))
         return dataclasses.replace(self, _calibration=result)
 
-    def _run(self, batch: tuple[Any, Any]) -> Measures:
-        x, mask = batch
-        encoded = activations.run(self.params.layout, self._pooling, self.parts, x, mask)
-        return measuring.measure(self.params, self._bank, self.parts, encoded, mask)
+    def _run(self, batch: tuple[Any, Any]) -> packing.Packed:
+        return measuring.run(self.params, self._bank, self.parts, self._pooling, *batch)
 
     def _deferred(self, measures: Measures, shapes: Shapes) -> Measures:
         """`measures`, with a large vocabulary's logits ready to be asked for."""

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,7 +15,6 @@ from cupid_jax import outputs
 from cupid_jax.fitted import Fitted
 from cupid_jax.novelty import building, opinions
 from cupid_jax.novelty.bank import Bank
-from cupid_jax.outputs.protocol import Classifier
 from cupid_jax.plugins.adapter import Plugin
 from cupid_jax.pure import model, presets, step
 from cupid_jax.pure.model import Params
@@ -32,6 +31,7 @@ from cupid_jax.training.resuming import Call
 from cupid_jax.training.schedule import History, Schedule
 from uq_jax import checks
 from uq_jax.hardware.devices import Devices, on_its_own_mesh
+from uq_jax.hardware.threads import one_blas_thread
 from uq_jax.rows import batches
 from uq_jax.rows.seen import Seen
 from uq_jax.storage.resuming import Checkpoint
@@ -171,13 +171,12 @@ def _assembled(
         bank = building.build(*rows, data.pooling.channels(), budget.bank_size)
         if lessons is None:
             return bank
-        shapes = data.source.shapes
-        (classes,) = cast(Classifier, shapes.layout.kind).classes(shapes.output, ())
+        (classes,) = data.source.shapes.classes
         taught = opinions.taught(bank.spaces, *lessons, classes, max_steps or opinions.STEPS, seed)
         return bank._replace(opinions=taught)
 
     # The bank is built on one core while JAX compiles the plug-in on another.
-    with ThreadPoolExecutor(1) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(1) as pool:
         built = pool.submit(build)
         params, history = train()
 

@@ -38,6 +38,8 @@ def counted(mask: np.ndarray | None, scores: Shape) -> np.ndarray:
 
 def spread(values: Any, shape: Shape) -> Any:
     """`values`, which cover the leading axes of `shape`, repeated along the others."""
+    if values.shape == shape:
+        return values
     column = values.reshape(values.shape + (1,) * (len(shape) - values.ndim))
     return values.__array_namespace__().broadcast_to(column, shape)
 

@@ -19,7 +19,7 @@ from cupid_jax.answers.risk.formula import Risk
 from cupid_jax.answers.risk.teaching import Teachers
 from cupid_jax.outputs.protocol import Classifier, Shape
 from cupid_jax.rows.activations import Chunk
-from cupid_jax.rows.checks import Shapes, check_prediction
+from cupid_jax.rows.checks import check_prediction
 from cupid_jax.rows.sources import Source
 from uq_jax.conformal import Scores
 from uq_jax.rows import batches, seen
@@ -126,7 +126,7 @@ def calibrate(
         warn_if_underestimated(scored.score, int(fresh.sum()), "calibration")
         return Calibration(np.sort(novelty[fresh]), scores, None, widths=_widths(scored, strata))
     judged = batches.take(judged, fresh[judged.row])
-    mistakes = _mistakes(judged, scored, novelty, _classes(source.shapes), teachers, fresh)
+    mistakes = _mistakes(judged, scored, novelty, source.shapes.classes, teachers, fresh)
     scores = dataclasses.replace(scores, shares=scored.share)
     return Calibration(np.sort(novelty[fresh]), scores, mistakes)
 
@@ -146,7 +146,7 @@ def warn_if_underestimated(scores: np.ndarray, rows: int, noun: str) -> None:
 
 def _of_classes(source: Source, chunk: Chunk, rng: np.random.Generator) -> tuple[_Scored, _Judged]:
     """Two samples, since true labels may be a small part of all the answers."""
-    (_, y, mask), measures, classes = chunk.rows, chunk.result, _classes(source.shapes)
+    (_, y, mask), measures, classes = chunk.rows, chunk.result, source.shapes.classes
     kind, draws = cast(Classifier, source.shapes.layout.kind), rng.random(y.shape)
     counted, row = masks.counted(mask, y.shape), masks.spread(chunk.places, y.shape)
     evidence = formula.evidence(measures.clues, measures.aleatoric, measures.novelty)
@@ -195,11 +195,6 @@ def _widths(scored: _Scored, strata: np.ndarray | None) -> Widths | None:
         return None
     scored = batches.take(scored, np.argsort(scored.row))  # No score may decide which rows teach.
     return widths.learn(scored.evidence, scored.residuals, batches.take(strata, scored.row))
-
-
-def _classes(shapes: Shapes) -> Shape:
-    positions = shapes.layout.position_axes(len(shapes.activation))
-    return cast(Classifier, shapes.layout.kind).classes(shapes.output, positions)
 
 
 def _mistakes(

@@ -44,12 +44,20 @@ def alone(verdict: Verdict, doubt: Any) -> Clues:
     return Clues(*verdict, doubt, *[nothing] * 6)
 
 
-def of(verdict: Verdict, judged: Judgement, positions: Shape, tokens: jax.Array | None) -> Clues:
+def with_bank(clues: Clues, judged: Judgement) -> Clues:
+    """For rows of one class each."""
+    by_input, by_all = judged.against.T
+    return clues._replace(
+        doubt=judged.doubt, by_input=by_input, by_all=by_all, remote=judged.remote
+    )
+
+
+def of(verdict: Verdict, positions: Shape, tokens: jax.Array | None) -> Clues:
     """For scores with these axes of `positions`. `tokens` is false for padding, if there is any."""
-    clues, shape = alone(verdict, judged.doubt), verdict.odds.shape
+    shape = verdict.odds.shape
+    clues = alone(verdict, jnp.zeros(shape[:1], jnp.float32))
     if len(shape) == 1:
-        by_input, by_all = judged.against.T
-        return clues._replace(by_input=by_input, by_all=by_all, remote=judged.remote)
+        return clues
     chance = jax.nn.sigmoid(verdict.odds)
     real = jnp.ones(shape, bool) if tokens is None else masks.spread(tokens, shape)
     clues = clues._replace(whole=_unsure(masks.mean(chance, real, tuple(range(1, len(shape))))))

@@ -10,14 +10,19 @@ from cupid_jax.answers import clues
 from cupid_jax.answers.intervals import cues
 from cupid_jax.novelty import bank
 from cupid_jax.novelty.bank import Bank
+from cupid_jax.novelty.views import Pooling, Vectors
 from cupid_jax.outputs.layout import tokens_at_once
 from cupid_jax.outputs.protocol import Verdict
 from cupid_jax.pure import model
 from cupid_jax.pure.model import Frozen, Params
+from cupid_jax.rows import activations
 from cupid_jax.rows.activations import Encoded
 from cupid_jax.splitting import Features, Split
 from cupid_jax.splitting.parts import head_is_by_token
-from uq_jax.rows import batches
+from uq_jax.rows import batches, packing
+
+# A model of so few weights is soon compiled again, and a second call would be much of its time.
+_SMALL = 2**19
 
 
 class Measures(NamedTuple):
@@ -39,9 +44,24 @@ class Measures(NamedTuple):
     cues: Any = None
 
 
+def run(
+    params: Params, known: Bank, parts: Split, pooling: Pooling, x: Any, mask: Any
+) -> packing.Packed:
+    """The `Measures` of the model's input `x`, outside any `jit`."""
+    if sum(weight.size for weight in parts.weights) <= _SMALL and not activations.are_images(x):
+        return _in_one_program(params, known, parts, pooling, x, mask)
+    encoded = activations.run(params.layout, pooling, parts, x, mask)
+    return _after_the_model(params, known, parts, encoded, mask)
+
+
 @jax.jit
 def measure(params: Params, known: Bank, parts: Split, encoded: Encoded, mask: Any) -> Measures:
     """The plug-in's scores and the bank's, for rows that the frozen model has `encoded`."""
+    return with_bank(known, before_bank(params, parts, encoded, mask), encoded.views)
+
+
+def before_bank(params: Params, parts: Split, encoded: Encoded, mask: Any) -> Measures:
+    """All that runs the user's code: no `novelty` yet, and no clue from the bank."""
     layout, features = params.layout, encoded.features
     verdict: Verdict | None
     if encoded.raw is None:
@@ -49,14 +69,33 @@ def measure(params: Params, known: Bank, parts: Split, encoded: Encoded, mask: A
     else:
         scores = model.apply(params, parts, Frozen(features, encoded.raw), mask)
         output, verdict = encoded.output, layout.kind.verdict(encoded.output)
-    predicted = verdict.label if verdict is not None and verdict.label.ndim == 1 else None
-    judged = bank.judge(known, encoded.views, predicted)
     if verdict is None:
-        return Measures(output, *scores, judged.novelty, None, cues.of(layout, encoded))
+        return Measures(output, *scores, None, None, cues.of(layout, encoded))
     activation = jax.eval_shape(layout.channels_last, features.activation).shape
     tokens = masks.of_targets(masks.of_tokens(mask, activation), verdict.label.shape)
-    found = clues.of(verdict, judged, layout.position_axes(len(activation)), tokens)
-    return Measures(output, *scores, judged.novelty, found)
+    found = clues.of(verdict, layout.position_axes(len(activation)), tokens)
+    return Measures(output, *scores, None, found)
+
+
+def with_bank(known: Bank, measures: Measures, views: Vectors) -> Measures:
+    """The rest, from the rows' `views`."""
+    found = measures.clues
+    one_class = found is not None and found.label.ndim == 1
+    judged = bank.judge(known, views, found.label if one_class else None)
+    return measures._replace(
+        novelty=judged.novelty, clues=clues.with_bank(found, judged) if one_class else found
+    )
+
+
+@jax.jit(static_argnums=3)
+def _in_one_program(
+    params: Params, known: Bank, parts: Split, pooling: Pooling, x: Any, mask: Any
+) -> packing.Packed:
+    encoded = activations.encode(params.layout, pooling, parts, x, mask)
+    return packing.packed(measure(params, known, parts, encoded, mask))
+
+
+_after_the_model = jax.jit(lambda *arguments: packing.packed(measure(*arguments)))
 
 
 def _piece_by_piece(

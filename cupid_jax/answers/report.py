@@ -118,7 +118,7 @@ def _promise(result: Uncertainty, used: Rule | None, names: Sequence[str]) -> st
 
 
 def _decision(result: Uncertainty, y: np.ndarray, shapes: Shapes, asked: Asked) -> classes.Decision:
-    shape, used = calibration._classes(shapes), asked.rule
+    shape, used = shapes.classes, asked.rule
     labels, count = choices.label_numbers(result._kind.task, y.shape, shape), math.prod(shape)
     names = [
         str(name) for name in (range(count) if asked.class_names is None else asked.class_names)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from cupid_jax import masks
 from cupid_jax.answers.measuring import Measures
 from cupid_jax.novelty.views import Pooling
-from cupid_jax.outputs.protocol import Classifier, Output
+from cupid_jax.outputs.protocol import Output
 from cupid_jax.rows.activations import Chunk
 from cupid_jax.rows.checks import Shapes
 from cupid_jax.rows.sources import Source
@@ -172,5 +172,5 @@ def _answer_names(shapes: Shapes) -> tuple[str, ...]:
         return ("prediction",) if count == 1 else tuple(f"output {k}" for k in range(count))
     if len(shapes.scores) > 1:
         return tuple(f"predictions of label {k}" for k in range(count))
-    (classes,) = cast(Classifier, kind).classes(shapes.output, ())
+    (classes,) = shapes.classes
     return tuple(f"predictions of class {k}" for k in range(classes) if classes <= _MOST_ANSWERS)

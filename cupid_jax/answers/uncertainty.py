@@ -19,7 +19,7 @@ from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import formula
 from cupid_jax.outputs.protocol import Classifier, Output, Shape
 from uq_jax import checks, conformal, results, thresholds
-from uq_jax.carrying import Carried, carried
+from uq_jax.carrying import Carried
 from uq_jax.rows import alignment
 from uq_jax.warning import warn
 
@@ -240,7 +240,9 @@ class _OnDemand(Uncertainty):
         return self._logits.shape
 
 
-def of(kind: Output, measures: Measures, calibration: Calibration | None, mask: Any) -> Uncertainty:
+def of(
+    kind: Output, measures: Measures, calibration: Carried[Calibration] | None, mask: Any
+) -> Uncertainty:
     """The result for rows with these `measures`."""
     counted = masks.of_targets(mask, measures.aleatoric.shape)
     fields = {
@@ -249,9 +251,11 @@ def of(kind: Output, measures: Measures, calibration: Calibration | None, mask: 
         "novelty": measures.novelty,
         "_logits": None if measures.clues is None else measures.output,
         "_clues": measures.clues,
-        "_cues": None if calibration is None or calibration.widths is None else measures.cues,
+        "_cues": None
+        if calibration is None or calibration.value().widths is None
+        else measures.cues,
         "_counted": None if counted is None or counted.ndim == 1 else counted.astype(bool),
-        "_calibration": None if calibration is None else carried(calibration),
+        "_calibration": calibration,
         "_kind": kind,
     }
     if measures.prediction is None:

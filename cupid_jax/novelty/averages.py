@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.spatial import distance
 
+from cupid_jax.novelty.spaces import longest_direction
 from cupid_jax.novelty.units import FEWEST_ROWS
 
 NO_CLASS = -1  # The label of an average of rows whose own classes are too rare to have one.
@@ -17,7 +18,6 @@ _NEAR = 0.3  # Within this share of that distance, two rows count as one, and a 
 _WATCHED = 4096  # An average keeps away from its own rows, and from this many others.
 _REDRAWS = 12  # Of its weights, if it does not.
 _ROUNDING = 1e-10  # Copies of a row may lie this far apart, squared.
-_POWER_STEPS = 3  # Enough to find a direction in which a cell is long.
 
 
 def of(views: Sequence[np.ndarray], labels: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
@@ -66,10 +66,7 @@ def _cells(joined: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
         yield rows
         return
     centred = joined[rows] - joined[rows].mean(axis=0)
-    direction = centred[0]
-    for _ in range(_POWER_STEPS):
-        direction = (centred @ direction) @ centred
-        direction /= np.linalg.norm(direction) or 1
+    direction = longest_direction(centred)
     for half in np.array_split(rows[np.argsort(centred @ direction)], 2):
         yield from _cells(joined, np.sort(half))
 

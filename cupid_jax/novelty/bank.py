@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cupid_jax.novelty import opinions, search
+from cupid_jax.novelty import opinions, search, spaces
 from cupid_jax.novelty.opinions import Opinion
 from cupid_jax.novelty.search import Distances
 from cupid_jax.novelty.spaces import Space
@@ -76,8 +76,10 @@ def judge(bank: Bank, views: Vectors, predicted: jax.Array | None) -> Judgement:
     """For `views` whose `predicted` classes are (N,) or None."""
 
     def quick() -> Judgement:
-        found = search.distances(jnp, bank.spaces, bank.labels, views, predicted)
-        against = opinions.against(bank.opinions, bank.spaces, views, predicted)
+        placed = spaces.placed(jnp, bank.spaces, views)
+        is_predicted = None if predicted is None else bank.labels[:, None] == predicted[None]
+        found = search.distances(jnp, bank.spaces, placed, is_predicted)
+        against = opinions.against(bank.opinions, placed, predicted)
         distances = standardised(jnp, bank, found)
         plain = distances @ bank.plainness.weights + bank.plainness.offset
         return Judgement(distances, plain, found.doubt, against)
@@ -92,8 +94,8 @@ def standardised(xp: Any, bank: Bank, found: Distances) -> Any:
     return (log_distances(xp, bank.spaces, found) - bank.centre[None]) / bank.spread[None]
 
 
-def log_distances(xp: Any, spaces: Sequence[Space], found: Distances) -> Any:
+def log_distances(xp: Any, filled: Sequence[Space], found: Distances) -> Any:
     """For each example, that to the nearest point in each view, and then the Mahalanobis one."""
-    floors = xp.array([space.floor for space in spaces if len(space.points)], np.float32)
+    floors = xp.array([space.floor for space in filled if len(space.points)], np.float32)
     squared = found.nearest + floors[None], found.mahalanobis[:, None]
     return 0.5 * xp.log(xp.concatenate(squared, axis=1))

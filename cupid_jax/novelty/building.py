@@ -14,7 +14,7 @@ import numpy as np
 from cupid_jax.novelty import averages, bank, search, spaces, units
 from cupid_jax.novelty.bank import Bank, Plainness
 from cupid_jax.novelty.search import Distances
-from cupid_jax.novelty.spaces import Space
+from cupid_jax.novelty.spaces import Placed, Space
 from cupid_jax.novelty.views import Vectors
 from uq_jax import metrics
 from uq_jax.rows import batches
@@ -27,6 +27,9 @@ _PLAIN_HANDICAP = 2  # In deviations. With 0, unseen classes would be far harder
 _CHUNK = 256  # Rows searched at once.
 _TRIAL_ROWS, _TOO_FEW_TO_TRY = 3000, 20
 _SCORED_ROWS, _MOST_SCORED_ROWS = 500, 1000  # Of a bank's own, and of new ones.
+# Past so many keys, each stands for two or four points, if the point that a search then finds is on
+# average at most this many times as far as the nearest.
+_FEW_KEYS, _IN_A_KEY, _MOST_DETOUR = 768, (2, 4), 1.15
 
 
 class Known(NamedTuple):
@@ -58,9 +61,10 @@ def build(known: Known, held: Vectors, channels: Sequence[Any], size: int) -> Ba
     """
     draft = _Draft.of(known, channels, size)
     widths = np.array([min(view.shape[1], spaces.NEIGHBOUR_AXES) for view in known.views])
-    if size and not _is_quiet(draft, known, held, widths):
-        widths = _quiet_widths(known, channels, widths)
-    return draft.bank(widths, held)
+    members = batches.take(known, slice(max(size * units.FEWEST_ROWS, _TOO_FEW_TO_TRY)))
+    if size and not _is_quiet(draft, members, held, widths):
+        widths = _quiet_widths(members, channels, widths)
+    return draft.bank(widths, spaces.placed(np, draft.spaces, held))
 
 
 class _Draft(NamedTuple):
@@ -79,15 +83,19 @@ class _Draft(NamedTuple):
             empty.append(spaces.of(shared[:_AXIS_ROWS], groups, mahalanobis=not empty))
             placed.append(spaces.along_axes(empty[-1], shared[rows]))
         points, labels = averages.of(placed, known.labels[rows])
-        order = search.blocks(labels)
+        orders = [search.blocks(own, labels) for own in points]
         filled = [
-            spaces.filled(space, own[order]) for space, own in zip(empty, points, strict=True)
+            spaces.filled(space, own[order])
+            for space, own, order in zip(empty, points, orders, strict=True)
         ]
-        return cls(filled, labels[order[:: search.BLOCK]], textured=any(channels[1:]))
+        return cls(filled, labels[orders[0][:: search.BLOCK]], textured=any(channels[1:]))
 
-    def bank(self, widths: np.ndarray, held: Vectors) -> Bank:
+    def bank(self, widths: np.ndarray, held: Sequence[Placed], exact: bool = False) -> Bank:
         """With so many axes left to each view's points, and the usual distances of `held` rows."""
         cut = [s._replace(points=s.points[:, :w]) for s, w in zip(self.spaces, widths, strict=True)]
+        cut = [space._replace(keys=search.keys(space.points, 1)) for space in cut]
+        if not exact:
+            cut = [_quickened(space, rows) for space, rows in zip(cut, held, strict=True)]
         found = _distances(cut, held)
         if len(self.labels):
             floors = np.maximum(_FLOOR_SHARE * np.median(found.nearest, axis=0), _LEAST_FLOOR)
@@ -100,6 +108,20 @@ class _Draft(NamedTuple):
             (distances - centre) / spread, self.textured and len(self.labels) > 0
         )
         return Bank(tuple(cut), self.labels, centre, spread, plainness)
+
+
+def _quickened(exact: Space, held: Placed) -> Space:
+    """With keys as few as the search can bear, as these `held` rows show."""
+    if len(exact.keys) <= _FEW_KEYS:
+        return exact
+    space, rows = exact, [batches.take(held, slice(_SCORED_ROWS))]
+    nearest = _distances([exact], rows).nearest + _LEAST_FLOOR
+    for each in _IN_A_KEY:
+        fewer = exact._replace(keys=search.keys(exact.points, each))
+        detour = np.sqrt((_distances([fewer], rows).nearest + _LEAST_FLOOR) / nearest).mean()
+        if len(space.keys) > _FEW_KEYS and detour <= _MOST_DETOUR:
+            space = fewer
+    return space
 
 
 def _plainness(distances: np.ndarray, textured: bool) -> Plainness:
@@ -119,44 +141,49 @@ def _plainness(distances: np.ndarray, textured: bool) -> Plainness:
 
 
 class _Trial(NamedTuple):
-    """A draft, with the views of some of its `own` rows and of `new` ones."""
+    """A draft, with some of its `own` rows and some `new` ones."""
 
     draft: _Draft
-    own: Vectors
-    new: Vectors
+    own: Sequence[Placed]
+    new: Sequence[Placed]
+
+    @classmethod
+    def of(cls, draft: _Draft, own: Vectors, new: Vectors) -> Self:
+        return cls(draft, *(spaces.placed(np, draft.spaces, views) for views in (own, new)))
 
     def aurocs(self, widths: np.ndarray) -> np.ndarray:
         """How well the distance in each view tells them apart, and last how well `novelty` does."""
-        tried = self.draft.bank(widths, self.new)
-        both = [_distances(tried.spaces, views) for views in (self.own, self.new)]
+        tried = self.draft.bank(widths, self.new, exact=True)  # As one who pries would search.
+        both = [_distances(tried.spaces, rows) for rows in (self.own, self.new)]
         is_new = np.repeat([False, True], [len(each.doubt) for each in both])
         distances = bank.standardised(np, tried, batches.join(both))
         scores = *distances.T[:-1], np.logaddexp.reduce(distances, axis=1)
         return np.array([metrics.auroc(is_new, score) for score in scores])
 
 
-def _is_quiet(draft: _Draft, known: Known, held: Vectors, widths: np.ndarray) -> bool:
+def _is_quiet(draft: _Draft, members: Known, held: Vectors, widths: np.ndarray) -> bool:
     """Whether there are enough `held` rows to show that the bank itself tells too little."""
     if len(held[0]) < _SCORED_ROWS:
         return False
-    own, new = batches.take((known.views, held), slice(_MOST_SCORED_ROWS))
-    return bool(_Trial(draft, own, new).aurocs(widths)[-1] <= units.MOST_AUROC)
+    own, new = batches.take((members.views, held), slice(_MOST_SCORED_ROWS))
+    return bool(_Trial.of(draft, own, new).aurocs(widths)[-1] <= units.MOST_AUROC)
 
 
-def _quiet_widths(known: Known, channels: Sequence[Any], widths: np.ndarray) -> np.ndarray:
+def _quiet_widths(members: Known, channels: Sequence[Any], widths: np.ndarray) -> np.ndarray:
     """How many of these numbers of axes each view can keep, by trial banks of fewer rows.
 
-    A sparser bank tells more, so this errs on the safe side.
+    A sparser bank tells more, so this errs on the safe side. Held-out rows would not do: they may
+    come from other groups, and then look new to any bank.
     """
     widths = widths.copy()
-    if len(known.labels) < _TOO_FEW_TO_TRY:
+    if len(members.labels) < _TOO_FEW_TO_TRY:
         return widths
     trials = []
-    for own, new in units.folds(min(len(known.labels), _TRIAL_ROWS)):
-        draft = _Draft.of(batches.take(known, own), channels, len(own))
-        scored = (batches.take(known.views, rows) for rows in (own[:_SCORED_ROWS], new))
-        trials += [_Trial(draft, *scored)] if len(draft.labels) else []
-    most = units.most_auroc(len(known.labels))
+    for own, new in units.folds(min(len(members.labels), _TRIAL_ROWS)):
+        draft = _Draft.of(batches.take(members, own), channels, len(own))
+        scored = (batches.take(members.views, rows) for rows in (own[:_SCORED_ROWS], new))
+        trials += [_Trial.of(draft, *scored)] if len(draft.labels) else []
+    most = units.most_auroc(len(members.labels))
     while trials and widths.max() > 1:
         *by_view, whole = np.mean([trial.aurocs(widths) for trial in trials], axis=0)
         if whole <= most:
@@ -166,7 +193,7 @@ def _quiet_widths(known: Known, channels: Sequence[Any], widths: np.ndarray) -> 
     return widths
 
 
-def _distances(filled: Sequence[Space], views: Vectors) -> Distances:
+def _distances(filled: Sequence[Space], placed: Sequence[Placed]) -> Distances:
     wide = [space._replace(points=space.points.astype(np.float32)) for space in filled]
-    chunks = batches.rechunked([views], _CHUNK)
-    return batches.join(search.distances(np, wide, None, chunk, None) for chunk in chunks)
+    chunks = batches.rechunked([placed], _CHUNK)
+    return batches.join(search.distances(np, wide, chunk) for chunk in chunks)

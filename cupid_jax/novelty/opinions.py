@@ -4,8 +4,8 @@ One reads the first view, which is the input itself, and so errs in other places
 The other reads every view, and so has seen what the backbone makes of a spoiled input. Where they
 doubt the model's class, it is often wrong, on clean rows and far more on shifted ones.
 
-A network that has memorised its rows gives them away. So each is trained again, for fewer steps,
-until it is hardly surer of those rows than of held-out ones.
+A network that has memorised its rows gives them away. So each is trained again, on the leading
+axes alone and for ever fewer steps, until it is hardly surer of those rows than of held-out ones.
 """
 
 import itertools
@@ -17,9 +17,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from cupid_jax.novelty import units
-from cupid_jax.novelty.spaces import NEIGHBOUR_AXES, Space, standardised
+from cupid_jax.novelty import spaces, units
+from cupid_jax.novelty.spaces import Placed, Space
 from cupid_jax.novelty.views import Vectors
+from cupid_jax.squashing import squashed
 from uq_jax import metrics
 from uq_jax.hardware.compiling import quick_jit
 
@@ -28,10 +29,11 @@ _WIDTH, _BATCH, _RATE, _DECAY, _WARM_SHARE = 128, 192, 8e-3, 0.05, 0.05
 _DROPOUT = 0.1, 0.25  # Of each. The second reads activations that fit the training rows too well.
 _CLEAN_SHARE = 0.25  # Of a batch. The rest is drawn from the rows and the copies alike.
 _MOST_PASSES = 15  # Over all the rows and copies.
-_SCALE_ROWS, _FEWEST_HELD = 2000, 20  # The training rows that are scaled on and tested; and others.
-_SHORTENING = 3  # Of the training, each time that it has told too much.
-_SQUASH = 3  # Coordinates beyond this size grow only as a logarithm.
-_SURE = 4  # So do log odds, since a small network's certainty is no proof.
+_SCALE_ROWS = 2000  # The training rows that are scaled on, and tested.
+FEWEST_HELD = 20  # With fewer held-out rows they could not be tested, and there are none.
+# An opinion that has told too much is trained this many times shorter, on so many axes of a view.
+_SHORTENING, _NARROW_AXES = 3, 32
+_SURE = 4  # Larger log odds grow only as a logarithm: a small network's certainty is no proof.
 
 
 class Opinion(NamedTuple):
@@ -59,37 +61,34 @@ class _Course(NamedTuple):
     seed: Any
 
 
-def against(
-    opinions: Sequence[Opinion], spaces: Sequence[Space], views: Vectors, predicted: Any
-) -> jax.Array:
+def against(opinions: Sequence[Opinion], placed: Sequence[Placed], predicted: Any) -> jax.Array:
     """(N, 2) each one's log odds against the `predicted` classes; zeros if there are none."""
     if not opinions or predicted is None:
-        return jnp.zeros((len(views[0]), 2), jnp.float32)
-    return _against(opinions, _coordinates(jnp, spaces, views), predicted)
+        return jnp.zeros((*placed[0].beside.shape, 2), jnp.float32)
+    return _against(opinions, _coordinates(jnp, placed), predicted)
 
 
 def taught(
-    spaces: Sequence[Space],
+    filled: Sequence[Space],
     lessons: Lessons,
     held: Lessons,
     classes: int,
     most_steps: int,
     seed: int,
 ) -> tuple[Opinion, ...]:
-    """Both opinions, as host arrays; or none, if too few rows are `held` out to test them."""
-    if len(held.labels) < _FEWEST_HELD:
-        return ()
-    rng, coordinates = np.random.default_rng(seed), _coordinates(np, spaces, lessons.views)
+    """Both opinions, as host arrays. The `held` rows test them."""
+    rng, placed = np.random.default_rng(seed), spaces.placed(np, filled, lessons.views)
+    coordinates = _coordinates(np, placed)
     clean, rows = np.flatnonzero(~lessons.spoiled), len(coordinates)
     own = clean[:_SCALE_ROWS]
     start = tuple(
         _untaught(coordinates[own, :width], classes, rng)
-        for width in (spaces[0].axes.shape[1], coordinates.shape[1])
+        for width in (filled[0].axes.shape[1], coordinates.shape[1])
     )
     shape = min(most_steps, STEPS, _MOST_PASSES * rows // _BATCH + 1), _BATCH
     is_clean = rng.random(shape) < _CLEAN_SHARE
     numbers = np.where(is_clean, rng.choice(clean, shape), rng.integers(rows, size=shape))
-    tested = np.r_[coordinates[own], _coordinates(np, spaces, held.views)]
+    tested = np.r_[coordinates[own], _coordinates(np, spaces.placed(np, filled, held.views))]
     course = _Course(
         rows=(coordinates.astype(np.float32), lessons.labels.astype(np.int32)),
         numbers=numbers.astype(np.int32),
@@ -108,23 +107,26 @@ def taught(
             if not steps or metrics.auroc(is_new, doubts[:, number]) <= most:
                 quiet.setdefault(number, opinion)
         steps //= _SHORTENING
+        start = tuple(_narrowed(opinion, filled) for opinion in start)
     return tuple(quiet[number] for number in range(len(start)))
 
 
 def _against(opinions: Sequence[Opinion], coordinates: jax.Array, classes: jax.Array) -> jax.Array:
-    found = []
-    for opinion in opinions:
-        logits = _logits(opinion, coordinates)
-        own = classes[:, None] == jnp.arange(logits.shape[1])[None]
-        others = jax.nn.logsumexp(logits, axis=1, where=~own)
-        found.append(others - jnp.sum(logits, axis=1, where=own))
-    return _SURE * jnp.arcsinh(jnp.stack(found, axis=1) / _SURE)
+    logits = jnp.stack([_logits(opinion, coordinates) for opinion in opinions], axis=1)
+    own = classes[:, None, None] == jnp.arange(logits.shape[2])[None, None]
+    against = jax.nn.logsumexp(logits, axis=2, where=~own) - jnp.sum(logits, axis=2, where=own)
+    return _SURE * jnp.arcsinh(against / _SURE)
 
 
-def _coordinates(xp: Any, spaces: Sequence[Space], views: Vectors) -> Any:
-    """Along all the axes of the first view, and the leading ones of each other."""
-    first, *others = (standardised(xp, s, v) @ s.axes for s, v in zip(spaces, views, strict=True))
-    return xp.concatenate([first, *(along[:, :NEIGHBOUR_AXES] for along in others)], axis=1)
+def _coordinates(xp: Any, placed: Sequence[Placed]) -> Any:
+    return xp.concatenate([rows.along for rows in placed], axis=1)
+
+
+def _narrowed(opinion: Opinion, filled: Sequence[Space]) -> Opinion:
+    """Blind to the small axes, in which a row is easiest to tell and its class hardest."""
+    places = np.concatenate([np.arange(space.axes.shape[1]) for space in filled])
+    seen = places[: len(opinion.scale)] < _NARROW_AXES
+    return opinion._replace(scale=np.where(seen, opinion.scale, np.float32(np.inf)))
 
 
 def _untaught(coordinates: np.ndarray, classes: int, rng: np.random.Generator) -> Opinion:
@@ -142,7 +144,7 @@ def _logits(
 ) -> jax.Array:
     """`gates` multiply the hidden layers, for dropout."""
     scale = jax.lax.stop_gradient(opinion.scale)
-    hidden = _SQUASH * jnp.arcsinh(coordinates[:, : len(scale)] / (_SQUASH * scale[None]))
+    hidden = squashed(coordinates[:, : len(scale)] / scale[None])
     for kernel, bias, gate in zip(opinion.kernels, opinion.biases, gates, strict=False):
         hidden = gate * jax.nn.silu(hidden @ kernel + bias[None])
     return hidden @ opinion.kernels[-1] + opinion.biases[-1][None]

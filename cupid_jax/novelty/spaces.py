@@ -11,6 +11,7 @@ from cupid_jax.novelty import units
 # Neighbours are sought along this many axes, and the Mahalanobis distance is taken along more.
 NEIGHBOUR_AXES, _MAHALANOBIS_AXES = 64, 256
 _WILD = 20  # A row this many median distances out is left out of the axes.
+_MEDIAN_ROWS = 512  # Enough for a middle from which to tell those.
 _RIDGE = 0.01  # The share of the total variance that is spread over all axes, so that none is 0.
 _SPARE_AXES, _ITERATIONS = 8, 3  # Enough for subspace iteration to settle the leading axes.
 _FARTHEST = 1e6  # Standardised values are cut here, so that their squares add up in float32.
@@ -26,6 +27,7 @@ class Space(NamedTuple):
         variances: (k + 1,) along each axis, then the mean along all the others. Only the
             first view's are measured.
         points: (n, up to 64) the bank's reference points, in half precision.
+        keys: What a search reads first, to choose among the points. See `search.keys`.
         floor: Squared distances much below this count as the same.
     """
 
@@ -34,6 +36,7 @@ class Space(NamedTuple):
     axes: Any
     variances: Any
     points: Any
+    keys: Any
     floor: Any
 
 
@@ -52,14 +55,26 @@ def of(view: np.ndarray, channels: Sequence[np.ndarray] | None, mahalanobis: boo
     # Axes that only a few rows have shown are noise.
     count = min(_MAHALANOBIS_AXES if mahalanobis else NEIGHBOUR_AXES, width, max(rows // 2, 1))
     variances = _new_variances(standard, count) if mahalanobis else np.ones(count + 1)
-    axes, points = _principal_axes(standard, count), np.zeros((0, 0))
-    arrays = centre * unit, total * unit, axes, variances + _RIDGE / width, points, 0
+    axes, none = _principal_axes(standard, count), np.zeros((0, 0))
+    arrays = centre * unit, total * unit, axes, variances + _RIDGE / width, none, none, 0
     return Space(*(np.asarray(array, np.float32) for array in arrays))
 
 
-def standardised(xp: Any, space: Space, view: Any) -> Any:
-    """The rows of `view` about the space's centre, in its unit."""
-    return xp.clip((view - space.centre[None]) / space.scale[None], -_FARTHEST, _FARTHEST)
+class Placed(NamedTuple):
+    """(N, k) coordinates `along` a space's axes, and (N,) the squared length `beside` them."""
+
+    along: Any
+    beside: Any
+
+
+def placed(xp: Any, spaces: Sequence[Space], views: Sequence[Any]) -> list[Placed]:
+    """The rows of each view in its own space. `xp` is NumPy or `jax.numpy`."""
+    found = []
+    for space, view in zip(spaces, views, strict=True):
+        standard = xp.clip((view - space.centre[None]) / space.scale[None], -_FARTHEST, _FARTHEST)
+        along = standard @ space.axes
+        found.append(Placed(along, xp.sum((standard - along @ space.axes.T) ** 2, axis=1)))
+    return found
 
 
 def along_axes(space: Space, view: np.ndarray) -> np.ndarray:
@@ -73,9 +88,18 @@ def filled(space: Space, points: np.ndarray) -> Space:
     return space._replace(points=points.astype(np.float16))
 
 
+def longest_direction(centred: np.ndarray) -> np.ndarray:
+    """One in which these rows spread about most, of unit length; or zeros if all are the same."""
+    direction = centred[0]
+    for _ in range(_ITERATIONS):
+        direction = (centred @ direction) @ centred
+        direction /= np.linalg.norm(direction) or 1
+    return direction
+
+
 def _tamed(view: np.ndarray) -> np.ndarray:
     """Without wild rows, and with the farthest few pulled in: each could get an axis of its own."""
-    middle = np.median(view, axis=0)
+    middle = np.median(view[:_MEDIAN_ROWS], axis=0)
     length = np.linalg.norm(view - middle, axis=1)
     if not (moved := length[length > 0]).size:
         return view

@@ -33,6 +33,8 @@ class Pooling:
         inner: Whether activations are viewed. A black box has none, and its output is no guide:
             a forest is surer of every training row than of any new one.
         ratios: Whether an image's texture is compared by ratios. In version 1 it was not.
+        raw: Whether the cut is viewed at its own length, beside unit length. A classifier's grows
+            with its certainty, and would only blur what the input shows.
     """
 
     leaves: tuple[int, ...]
@@ -40,6 +42,7 @@ class Pooling:
     masked: bool
     inner: bool = True
     ratios: bool = True
+    raw: bool = True
 
     @classmethod
     def of(cls, parts: Split, layout: Layout, x: Any, mask: Any) -> Self:
@@ -61,7 +64,8 @@ class Pooling:
                 sizes = [1]  # A token's place says little about it.
             side = max(int((_WIDTH / channels) ** (1 / max(len(sizes), 1))), 1)
             grids.append((*(_cells(size, side) for size in sizes), channels))
-        return cls(leaves, tuple(grids), tokens is not None, not is_black_box(parts))
+        raw = not leaves or "risk" not in layout.kind.offers
+        return cls(leaves, tuple(grids), tokens is not None, not is_black_box(parts), raw=raw)
 
     @property
     def images(self) -> list[int]:
@@ -76,11 +80,12 @@ class Pooling:
         arrays = _arrays(self.leaves, layout, x, features, taps)
         tokens = masks.of_tokens(mask, arrays[-1].shape) if self.masked else None
         pooled = [_pool(a, grid, tokens) for a, grid in zip(arrays, self.grids, strict=True)]
-        inputs, inner = pooled[: len(self.leaves)], pooled[len(self.leaves) :]
-        unit = inner[-1] / jnp.maximum(jnp.linalg.norm(inner[-1], axis=1, keepdims=True), 1e-30)
+        inputs, (*earlier, cut) = pooled[: len(self.leaves)], pooled[len(self.leaves) :]
+        unit = cut / jnp.maximum(jnp.linalg.norm(cut, axis=1, keepdims=True), 1e-30)
+        inner = (*earlier, cut, unit) if self.raw else (*earlier, unit)
         textures = [_texture(arrays[index], self.ratios) for index in self.images]
         outer = [jnp.concatenate(each, axis=1) for each in (inputs, textures) if each]
-        return (*outer, *inner, unit) if self.inner else tuple(outer)
+        return (*outer, *inner) if self.inner else tuple(outer)
 
     def check_mask(self, mask: Any, activation: Shape, where: str) -> None:
         """Warn if tokens are masked here and were not in `fit`, or the reverse."""

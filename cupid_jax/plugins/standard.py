@@ -1,8 +1,9 @@
 """The default plug-ins, from a standardised activation m to (m', log variance).
 
 None has a skip from m to m': a learned identity holds only where there was data, and where it
-fails is what the epistemic score measures. The uncertainty branch reads m itself, so that its
-noisy gradient cannot disturb the reconstruction, and so that it can stop training earlier.
+fails is what the epistemic score measures. They squash m, or they would carry the identity on in a
+straight line, far beyond the data. The uncertainty branch reads m itself, so that its noisy
+gradient cannot disturb the reconstruction, and so that it can stop training earlier.
 """
 
 import math
@@ -13,6 +14,7 @@ import jax
 import jax.numpy as jnp
 
 from cupid_jax import masks
+from cupid_jax.squashing import squashed
 
 # The name of the parameters that only the aleatoric loss reaches.
 UNCERTAINTY = "uncertainty"
@@ -21,11 +23,6 @@ UNCERTAINTY = "uncertainty"
 def _silent(features: int) -> nn.Dense:
     """A last layer that starts at zero: m' at the mean activation, the variance at its average."""
     return nn.Dense(features, kernel_init=nn.initializers.zeros)
-
-
-def _squashed(m: jax.Array) -> jax.Array:
-    """A network would otherwise carry the identity on in a straight line, far beyond the data."""
-    return 3 * jnp.arcsinh(m / 3)
 
 
 def to_positions(values: jax.Array, upscale: tuple[int, ...]) -> jax.Array:
@@ -114,7 +111,7 @@ class DensePlugin(nn.Module):
 
     @nn.compact
     def __call__(self, m: jax.Array) -> tuple[jax.Array, jax.Array]:
-        m = _squashed(m)
+        m = squashed(m)
         several = nn.vmap(
             _Reconstruction,
             variable_axes={"params": 0},
@@ -143,7 +140,7 @@ class ConvPlugin(nn.Module):
     @nn.compact
     def __call__(self, m: jax.Array, where: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
         """`where` holds the `coordinates` of `m`, if that is a patch of a larger activation."""
-        m, kernel = _squashed(m), (3,) * (m.ndim - 2)
+        m, kernel = squashed(m), (3,) * (m.ndim - 2)
         rebuilt = _Reconstruction(self.width, kernel, name="reconstruction")(m)
         branch = _Uncertainty(self.outputs, self.upscale, kernel, name=UNCERTAINTY)
         return rebuilt, branch(m, where=where)
@@ -161,6 +158,6 @@ class TokenPlugin(nn.Module):
 
     @nn.compact
     def __call__(self, m: jax.Array, mask: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
-        m = _squashed(m)
+        m = squashed(m)
         rebuilt = _Reconstruction(self.width, name="reconstruction")(m)
         return rebuilt, _Uncertainty(self.outputs, self.upscale, name=UNCERTAINTY)(m, mask)

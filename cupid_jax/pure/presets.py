@@ -68,6 +68,7 @@ class Preset:
     backbone_passes: float
 
 
+_FEW_CLASSES = 16
 _POSITIONS_A_STEP = 4096  # Pixels or tokens in a batch: enough for a steady gradient.
 
 
@@ -84,7 +85,9 @@ def _our_plugin(layout: Layout, activation: Shape, output: Shape, signed: bool) 
     _, *positions, channels = activation
     outputs, upscale = layout.variance_head(activation, output)
     if not positions:
-        return DensePlugin(outputs, width=128 if channels <= 256 else 256)
+        # A few classes hang on a few directions, which half the width rebuilds as well.
+        few = "risk" in layout.kind.offers and math.prod(output[1:]) <= _FEW_CLASSES
+        return DensePlugin(outputs, width=(128 if channels <= 256 else 256) // (2 if few else 1))
     width = min(max(2 * channels, 32), 128)
     return (TokenPlugin if len(positions) == 1 else ConvPlugin)(outputs, upscale, width)
 

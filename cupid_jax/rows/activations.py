@@ -19,10 +19,12 @@ from cupid_jax.rows.sources import Source
 from cupid_jax.splitting import Features, Split
 from uq_jax.hardware.compiling import fusing_jit
 from uq_jax.hardware.devices import Devices, accelerator_bytes
-from uq_jax.rows import batches, seen
+from uq_jax.rows import batches, packing, seen
 
 _CHUNK_VALUES = 2**21  # In the largest array of a chunk: 8 MB, which a CPU's cache can hold.
-_MOST_CHUNK_ROWS = 256  # More are no faster, and are one more size to compile.
+# The model's inner arrays are not seen, and those of attention are large. So only a narrow table,
+# for which the fixed time of a call would count, gets the larger number of rows.
+_MOST_CHUNK_ROWS, _MOST_TABLE_ROWS, _NARROW = 256, 1024, 256
 # On an accelerator that array may take one of so many parts of the memory. The layers of an image
 # model are some twenty times its input, and several are alive at once.
 _MEMORY_PARTS, _MOST_ACCELERATED_ROWS = 512, 4096
@@ -86,9 +88,13 @@ _encode_images = fusing_jit(encode, static_argnums=(0, 1))
 
 
 def run(layout: Layout, pooling: Pooling, parts: Split, x: Any, mask: Any) -> Encoded:
-    """`encode`, outside any `jit`. `fit`, `predict` and `calibrate` share its compiled form."""
-    images = any(leaf.ndim >= 4 for leaf in jax.tree.leaves(x))
-    return (_encode_images if images else encode)(layout, pooling, parts, x, mask)
+    """`encode`, outside any `jit`. Around a large model, all calls share its compiled form."""
+    return (_encode_images if are_images(x) else encode)(layout, pooling, parts, x, mask)
+
+
+def are_images(x: Any) -> bool:
+    """Whether any array of `x` holds images or volumes."""
+    return any(leaf.ndim >= 4 for leaf in jax.tree.leaves(x))
 
 
 def chunk_size(shapes: Shapes, x: Any) -> int:
@@ -98,10 +104,12 @@ def chunk_size(shapes: Shapes, x: Any) -> int:
 
 def rows_at_once(shapes: Shapes, x: Any, memory: int | None) -> int:
     """`chunk_size` for an accelerator with so many bytes of `memory`, or with None for a CPU."""
-    values, most = _CHUNK_VALUES, _MOST_CHUNK_ROWS
+    leaves = jax.tree.leaves(x)
+    is_table = all(a.ndim == 2 and a.shape[1] <= _NARROW and a.dtype.kind == "f" for a in leaves)
+    values, most = _CHUNK_VALUES, _MOST_TABLE_ROWS if is_table else _MOST_CHUNK_ROWS
     if memory is not None:
         values, most = max(memory // _MEMORY_PARTS // 4, values), _MOST_ACCELERATED_ROWS
-    sizes = [shapes.activation, shapes.output, *(leaf.shape for leaf in jax.tree.leaves(x))]
+    sizes = [shapes.activation, shapes.output, *(leaf.shape for leaf in leaves)]
     rows = values // max(math.prod(shape[1:]) for shape in sizes)
     return min(1 << max(rows.bit_length() - 1, 0), most)
 
@@ -133,7 +141,7 @@ def each(
     """`chunks` of at most `size` rows, with `fn((x, mask))` of each on the host."""
     started = ((rows, fn(devices.shard(batches.pad((rows.x, rows.mask), size)))) for rows in chunks)
     for rows, result in batches.one_ahead(started):
-        yield rows, batches.take(jax.device_get(result), slice(len(rows.y)))
+        yield rows, packing.unpacked(batches.on_host(result, len(rows.y)))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """Checks of users' inputs, targets and masks against the shapes that their model gives."""
 
-from typing import Any, NamedTuple
+import weakref
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
 
 from cupid_jax import masks
 from cupid_jax.outputs.layout import Layout
-from cupid_jax.outputs.protocol import Output, Shape
+from cupid_jax.outputs.protocol import Classifier, Output, Shape
 from cupid_jax.pure import model
 from cupid_jax.splitting import Split, forms
 from cupid_jax.splitting.parts import head_is_by_token, input_structure, is_black_box
@@ -41,9 +42,19 @@ class Shapes(NamedTuple):
         return self.layout.kind.score_shape(self.output)
 
     @property
+    def classes(self) -> Shape:
+        """A classifier's: the shape in which its classes are numbered."""
+        positions = self.layout.position_axes(len(self.activation))
+        return cast(Classifier, self.layout.kind).classes(self.output, positions)
+
+    @property
     def deferred(self) -> bool:
         """Whether the output is a large vocabulary's, which is never held whole."""
         return self.layout.defers(self.activation, self.output)
+
+
+# Tracing takes a hundred times as long as a small model does for one row.
+_ROW_SHAPES: weakref.WeakKeyDictionary[Split, dict[Any, Shapes]] = weakref.WeakKeyDictionary()
 
 
 def check_parts(parts: Any) -> None:
@@ -56,6 +67,8 @@ def check_parts(parts: Any) -> None:
 
 def check_x(name: str, x: Any, offset: int = 0) -> Any:
     """An array, or a pytree of arrays, on the host: all finite, with the same number of rows."""
+    if isinstance(x, np.ndarray):  # The commonest case, and walking a pytree is slow.
+        return checks.numeric(name, x, offset=offset)
 
     def is_array(node: Any) -> bool:  # Nested lists of numbers are one array.
         return isinstance(node, list) and not any(np.ndim(v) for v in jax.tree.leaves(node[:1]))
@@ -90,14 +103,22 @@ def check_structure(parts: Split, x: Any) -> None:
 
 def shapes_of(parts: Split, kind: Output, x: Any) -> Shapes:
     """The shapes that the model gives for `x`, found without running it."""
+    leaves, structure = jax.tree.flatten(x)
+    known = _ROW_SHAPES.setdefault(parts, {})
+    if (form := (kind, structure, *((a.shape[1:], a.dtype) for a in leaves))) not in known:
+        known[form] = _of_one_row(parts, kind, x)
+    one, rows = known[form], len(leaves[0])
+    return one._replace(activation=(rows, *one.activation[1:]), output=(rows, *one.output[1:]))
+
+
+def _of_one_row(parts: Split, kind: Output, x: Any) -> Shapes:
     check_structure(parts, x)
     features = jax.eval_shape(Split.backbone, parts, batches.take(x, slice(1)))
     output = jax.eval_shape(model.run_head, parts, features).shape
     layout = model.layout_of(kind, parts, features, output)
     activation = jax.eval_shape(layout.channels_last, features.activation).shape
-    rows = batches.count(x)
     by_token = layout.defers(activation, output) and head_is_by_token(parts, features)
-    return Shapes(layout, (rows, *activation[1:]), (rows, *output[1:]), by_token)
+    return Shapes(layout, activation, output, by_token)
 
 
 def check_mask(name: str, mask: Any, shapes: Shapes) -> np.ndarray | None:
@@ -144,8 +165,8 @@ def check_output(name: str, result: Any, numbers: np.ndarray) -> None:
     """
     is_held = isinstance(result.output, np.ndarray)
     arrays = [result.output] if is_held else jax.tree.leaves(result)
-    finite = np.all([np.isfinite(a).reshape(len(a), -1).all(axis=1) for a in arrays], axis=0)
-    if not finite.all():
+    if not all(np.isfinite(a).all() for a in arrays):
+        finite = np.all([np.isfinite(a).reshape(len(a), -1).all(axis=1) for a in arrays], axis=0)
         raise ValueError(
             f"The model's output is NaN or infinite for row {numbers[~finite].min()} of {name}. "
             "Check that row."

@@ -73,7 +73,6 @@ class Source:
     ) -> None:
         self._parts, self._kind, self._prefix = parts, kind, prefix
         self.name, self.columns = f"{prefix}x", columns
-        self._known_shapes: dict[Any, Shapes] = {}
         self._row_shapes: Any = None
         self.reader = Reader(self.name, arguments, FORM, self._check)
         self._survey()
@@ -150,12 +149,9 @@ class Source:
         self.columns = checks.column_names(x, self.columns)
         given, x, y = x, check_x(self.name, x, offset), checks.array(y_name, y)
         x = with_answers(self._parts, x, given, self.name, offset)
-        leaves, structure = jax.tree.flatten(x)
-        if (form := (structure, *((a.shape, a.dtype) for a in leaves))) not in self._known_shapes:
-            self._known_shapes[form] = shapes_of(self._parts, self._kind, x)
-        self.shapes = self._known_shapes[form]
+        self.shapes = shapes_of(self._parts, self._kind, x)
         check_precision(self._parts, self.name, x, offset)
-        checks.same_rows(**{self.name: leaves[0], y_name: y})
+        checks.same_rows(**{self.name: jax.tree.leaves(x)[0], y_name: y})
         mask = check_mask(f"{self._prefix}mask", mask, self.shapes)
         rows = Rows(x, check_y(y_name, y, mask, self.shapes, offset), mask)
         found = jax.tree.map(lambda leaf: str(leaf.shape[1:]), rows)

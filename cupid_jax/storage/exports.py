@@ -1,6 +1,7 @@
 """Writes a fit and its model as StableHLO programs, for `served` to open."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from cupid_jax.answers import deferring, measuring
+from cupid_jax.answers.measuring import Measures
+from cupid_jax.novelty.views import Vectors
 from cupid_jax.rows import activations
 from cupid_jax.rows.checks import Shapes, check_x, shapes_of
 from cupid_jax.storage import schema
@@ -85,17 +88,21 @@ def _filled(record: Record, weights: dict[str, jax.Array]) -> tuple[Any, ...]:
     return jax.tree.unflatten(structure, [weights.get(str(i), v) for i, v in enumerate(leaves)])
 
 
-def _measure(record: Record, weights: Any, x: Any, mask: Any) -> measuring.Measures:
-    params, bank, parts = _filled(record, weights)
+def _before_bank(record: Record, weights: Any, x: Any, mask: Any) -> tuple[Measures, Vectors]:
+    params, _, parts = _filled(record, weights)
     encoded = activations.encode(params.layout, record.pooling, parts, x, mask)
-    return measuring.measure(params, bank, parts, encoded, mask)
+    return measuring.before_bank(params, parts, encoded, mask), encoded.views
 
 
 def _measuring(record: Record, weights: Any, x: Any, shapes: Shapes) -> jax.export.Exported:
     """The program from (weights, x by name, token mask or None) to results."""
 
     def run(weights: Any, named: Any, mask: Any) -> dict[str, Any]:
-        return schema.of_measures(_measure(record, weights, folders.fill(x, named, "x"), mask))
+        def scored(named: Any, mask: Any) -> tuple[Measures, Vectors]:
+            return _before_bank(record, weights, folders.fill(x, named, "x"), mask)
+
+        _, bank, _ = _filled(record, weights)
+        return schema.of_measures(measuring.with_bank(bank, *_row_by_row(scored, named, mask)))
 
     tokens = np.ones(shapes.activation[:2], bool) if len(shapes.activation) == 3 else None
     return _lower(run, weights, folders.named_leaves(x, "x"), tokens)
@@ -103,26 +110,27 @@ def _measuring(record: Record, weights: Any, x: Any, shapes: Shapes) -> jax.expo
 
 def _head(record: Record, weights: Any, x: Any) -> jax.export.Exported:
     """The program from (weights, the pieces of a `Deferred`) to their prediction and logits."""
-    pieces = jax.eval_shape(lambda: batches.take(_measure(record, weights, x, None).output, 0))
+    pieces = jax.eval_shape(
+        lambda: batches.take(_before_bank(record, weights, x, None)[0].output, 0)
+    )
     leaves, structure = jax.tree.flatten(pieces)
 
     def run(weights: Any, leaves: Any) -> tuple[jax.Array, jax.Array]:
         *_, parts = _filled(record, weights)
         kind = record.params.layout.kind
-        return deferring.outputs(kind, parts, jax.tree.unflatten(structure, leaves))
+        outputs = functools.partial(deferring.outputs, kind, parts)
+        return _row_by_row(outputs, jax.tree.unflatten(structure, leaves))
 
     return _lower(run, weights, leaves)
 
 
+def _row_by_row(fn: Callable[..., Any], *arrays: Any) -> Any:
+    """`fn(*arrays)`. Only JAX meets the symbolic size, so a model or plug-in may call `len`."""
+    return jax.vmap(lambda row: batches.take(fn(*batches.take(row, None)), 0))(arrays)
+
+
 def _lower(run: Callable[..., Any], weights: Any, *arrays: Any) -> jax.export.Exported:
     """`run(weights, *arrays)` for any number of rows."""
-
-    def one_row(weights: Any, row: Any) -> Any:
-        return batches.take(run(weights, *batches.take(row, None)), 0)
-
-    def program(weights: Any, *rows: Any) -> Any:
-        # Under `vmap` only JAX meets the symbolic size, so a model or plug-in may call `len`.
-        return jax.vmap(one_row, (None, 0))(weights, rows)
 
     def outline(array: Any, shape: tuple[Any, ...]) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(shape, jnp.result_type(array))
@@ -135,7 +143,7 @@ def _lower(run: Callable[..., Any], weights: Any, *arrays: Any) -> jax.export.Ex
     here, causes = jax.export.default_export_platform(), []
     for platforms in (sorted({*_PLATFORMS, here}), [here]):
         try:
-            exported = jax.export.export(jax.jit(program), platforms=platforms)(*arguments)
+            exported = jax.export.export(jax.jit(run), platforms=platforms)(*arguments)
         except (ValueError, TypeError, NotImplementedError) as cause:
             causes.append(cause)
             continue

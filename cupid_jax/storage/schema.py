@@ -71,6 +71,7 @@ def bank(views: int, opinions: int) -> Bank:
             axes=f"bank/spaces/{view}/axes",
             variances=f"bank/spaces/{view}/variances",
             points=f"bank/spaces/{view}/points",
+            keys=f"bank/spaces/{view}/keys",
             floor=f"bank/spaces/{view}/floor",
         )
         for view in range(views)
@@ -246,13 +247,14 @@ def of_pooling(pooling: Pooling) -> dict[str, Any]:
         "masked": pooling.masked,
         "inner": pooling.inner,
         "ratios": pooling.ratios,
+        "raw": pooling.raw,
     }
 
 
 def to_pooling(settings: dict[str, Any]) -> Pooling:
     """The inverse of `of_pooling`."""
     grids = tuple(tuple(grid) for grid in settings["grids"])
-    flags = {name: settings[name] for name in ("masked", "inner", "ratios")}
+    flags = {name: settings[name] for name in ("masked", "inner", "ratios", "raw")}
     return Pooling(tuple(settings["leaves"]), grids, **flags)
 
 

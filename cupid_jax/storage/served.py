@@ -22,7 +22,8 @@ from cupid_jax.rows.checks import Shapes, check_mask, check_prediction, check_x
 from cupid_jax.splitting import precision
 from cupid_jax.storage import schema, upgrades
 from uq_jax import checks
-from uq_jax.rows import alignment, batches
+from uq_jax.carrying import carried
+from uq_jax.rows import alignment, batches, packing
 from uq_jax.storage import folders
 from uq_jax.storage.formats import Format, from_names
 
@@ -35,7 +36,8 @@ class _Program:
 
     def __init__(self, arrays: dict[str, np.ndarray], index: int, signature: Any) -> None:
         exported = jax.export.deserialize(bytearray(arrays[f"programs/{index}"]))
-        self.call, self.signature = jax.jit(exported.call), signature
+        self.call = jax.jit(lambda *arguments: packing.packed(exported.call(*arguments)))
+        self.signature = signature
         self.head: Any = None
         if (blob := arrays.get(f"heads/{index}")) is not None:
             self.head = jax.jit(jax.export.deserialize(bytearray(blob)).call)
@@ -76,6 +78,7 @@ class Exported:
         self._pooling = Pooling((), (), settings["masked"])
         self._layout = programs[0].shapes(1).layout
         self._calibration = from_names(schema.calibration(settings, self._layout), arrays)
+        self._carried = self._calibration and carried(self._calibration)
         self.rule: Rule | None = self._calibration and self._calibration.rule
 
     def predict(self, x: Any, *, mask: Any = None, batch_size: int | None = None) -> Uncertainty:
@@ -96,7 +99,7 @@ class Exported:
 
         def run(*rows: Any) -> Measures:
             found = batches.map_rows(lambda some: program.call(self._weights, *some), rows, size)
-            return schema.to_measures(found, self._layout.kind)
+            return schema.to_measures(packing.unpacked(found), self._layout.kind)
 
         with jax.enable_x64(self._x64):
             measures = run(named, tokens)
@@ -113,7 +116,7 @@ class Exported:
         if program.head is not None:
             head = _Head(program.head, self)
             measures = measures._replace(output=Deferred(measures.output, head, shapes.output[1:]))
-        result = uncertainty.of(self._layout.kind, measures, self._calibration, mask)
+        result = uncertainty.of(self._layout.kind, measures, self._carried, mask)
         return alignment.remembering(labels, result)
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float:

@@ -29,7 +29,11 @@ def from_1_to_2(contents: Contents) -> Contents:
     if "programs" in settings:
         settings["programs"] = [_with_output(each) for each in settings["programs"]]
         return Contents(arrays, settings)
-    settings |= {"pooling": settings["pooling"] | {"inner": True, "ratios": False}, "opinions": 0}
+    pooling = settings["pooling"] | {"inner": True, "ratios": False, "raw": True}
+    settings |= {"pooling": pooling, "opinions": 0}
+    for view in range(settings["views"]):  # Each point was its own key, along all its axes.
+        points = arrays[f"bank/spaces/{view}/points"].astype(np.float32)
+        arrays[f"bank/spaces/{view}/keys"] = np.column_stack([points, np.sum(points**2, axis=1)])
     arrays["bank/plainness/weights"] = np.zeros_like(arrays["bank/centre"])
     arrays["bank/plainness/offset"] = np.full((), -1e30, np.float32)  # Nothing was too plain.
     return Contents(arrays, _with_output(settings))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from cupid_jax.novelty import building
+from cupid_jax.novelty import building, opinions
 from cupid_jax.novelty.building import Known
 from cupid_jax.novelty.opinions import Lessons
 from cupid_jax.novelty.views import Vectors
@@ -105,7 +105,8 @@ class Feed:
     def lessons(self) -> tuple[Lessons, Lessons] | None:
         """For the second opinions, if there can be any: what they learn, and the held-out rows."""
         source, processes = self._data.source, self.devices.processes
-        if not lessons.has_classes(source.shapes):
+        held = sum(self.devices.gather(len(self._unseen.errors)))
+        if not lessons.has_classes(source.shapes) or held < opinions.FEWEST_HELD:
             return None
         own = lessons.of(self._encoder, source, self._known, processes, self._seed)
         return self.devices.join((own, lessons.clean(self._unseen)))

@@ -48,7 +48,14 @@ def each_chunk(fn: Callable[[Any], Any], arrays: Any, batch_size: int) -> Iterat
         for start in range(0, rows, size)
     )
     for start, result in one_ahead(started):
-        yield take(jax.device_get(result), slice(min(size, rows - start)))
+        yield on_host(result, min(size, rows - start))
+
+
+def on_host(tree: Any, rows: int) -> Any:
+    """The first `rows` of every array in `tree`, as NumPy's."""
+    if jax.default_backend() != "cpu":
+        tree = jax.device_get(tree)  # All the copies then start at once.
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[:rows], tree)
 
 
 def one_ahead(items: Iterable[Any]) -> Iterator[Any]:
@@ -65,6 +72,8 @@ def map_rows(fn: Callable[[Any], Any], arrays: Any, batch_size: int) -> Any:
 
     `arrays` and the result are pytrees of host arrays with rows on the first axis.
     """
+    if (rows := count(arrays)) == bucket(rows) <= batch_size:  # As for one row: spare all the rest.
+        return jax.tree.map(np.array, fn(arrays))
     return join(each_chunk(fn, arrays, batch_size))
 
 

@@ -26,10 +26,10 @@ def scores(fitted: cupid.Fitted, problem: Problem, x: np.ndarray) -> dict[str, n
     deviation = (np.log(deviation) - centre) / spread
     textured, default = logsumexp(distances, axis=1), np.asarray(judged.novelty)
     distances = np.delete(distances, 1, axis=1) if fitted._pooling.images else distances
-    # The columns are the input, the earlier layers, the cut, the cut at unit length, Mahalanobis.
+    # The columns are the input, the earlier layers, the cut at unit length, and Mahalanobis.
     found = {
         "novelty: the plug-in's |m' - m| alone": deviation,
-        "novelty: neighbours at the cut": logsumexp(distances[:, -3:-1], axis=1),
+        "novelty: neighbours at the cut": distances[:, -2],
         "novelty: and at earlier layers": logsumexp(distances[:, 1:-1], axis=1),
         "novelty: and at the input": logsumexp(distances[:, :-1], axis=1),
         "novelty: and Mahalanobis": logsumexp(distances, axis=1),

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from cupid_jax import masks
-from cupid_jax.answers.measuring import Measures
 from cupid_jax.answers.risk import formula, learning
 from cupid_jax.novelty.views import Pooling
 from cupid_jax.rows import activations
@@ -22,6 +21,7 @@ from cupid_jax.splitting.parts import is_black_box, with_answers
 from cupid_jax.spoiling import copies
 from uq_jax.hardware.devices import Devices
 from uq_jax.rows import batches
+from uq_jax.rows.packing import Packed
 from uq_jax.warning import warn
 
 # Copies of each row, or of one that has many answers; and the most copies and answers in all.
@@ -49,7 +49,7 @@ class Teachers:
         source: Source,
         parts: Split,
         pooling: Pooling,
-        measure: Callable[[Any], Measures],
+        measure: Callable[[Any], Packed],
         copier: Copier | None,
     ) -> None:
         self._source, self._parts, self._pooling = source, parts, pooling

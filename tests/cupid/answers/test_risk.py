@@ -6,7 +6,6 @@ from sklearn.linear_model import LogisticRegression
 
 from cupid_jax.answers import clues
 from cupid_jax.answers.risk import formula, learning
-from cupid_jax.novelty.bank import Judgement
 from cupid_jax.novelty.units import usual
 from cupid_jax.outputs.protocol import Verdict
 
@@ -88,9 +87,7 @@ def test_copies_whose_faults_leave_no_trace_hardly_blur_the_clean_risk():
 def test_the_neighbours_of_a_token_are_two_on_each_side_but_for_padding():
     chance = np.array([[0.1, 0.2, 0.3, 0.4, 0.5]])
     verdict = Verdict(jnp.array([[0, 0, 1, 0, 2]]), jnp.log(chance / (1 - chance)), 0 * chance)
-    found = clues.of(
-        verdict, Judgement(None, None, jnp.zeros(1), None), (1,), jnp.array([[True] * 4 + [False]])
-    )
+    found = clues.of(verdict, (1,), jnp.array([[True] * 4 + [False]]))
     near = np.array([0.5 / 2, 0.8 / 3, 0.7 / 3, 0.5 / 2])
     np.testing.assert_allclose(found.near[0, :4], np.log1p(100 * near), rtol=1e-5)
     np.testing.assert_allclose(found.edge[0, :4], [1 / 2, 1 / 3, 1, 1 / 2], rtol=1e-5)

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 
 import cupid_jax as cupid
-from cupid_jax.novelty import averages, opinions
+from cupid_jax.novelty import averages, bank, building, opinions, spaces
 from cupid_jax.storage import fits
 
 COLUMNS = 6
@@ -95,6 +95,25 @@ def test_the_second_opinions_do_not_tell_their_own_rows_or_labels():
     parts = cupid.split(lambda x: x[:, :1], x[:2], "input")
     fitted = cupid.fit(parts, x[:300], y[:300], task="classification", max_steps=600)
     views = x, x / np.linalg.norm(x, axis=1, keepdims=True)
-    doubts = opinions.against(fitted._bank.opinions, fitted._bank.spaces, views, y)
+    placed = spaces.placed(np, fitted._bank.spaces, views)
+    doubts = opinions.against(fitted._bank.opinions, placed, y)
     for doubt in np.asarray(doubts).T:
         assert doubt.any() and roc_auc_score(np.arange(1300) >= 300, doubt) < 0.66
+
+
+def bank_of(size, held_scale=1):
+    x = np.random.default_rng(0).normal(size=(4600, 30)).astype("f")
+    known = building.Known((x[:3000],), np.zeros(3000, int))
+    return building.build(known, (held_scale * x[3000:3600],), [], size), x
+
+
+@pytest.mark.parametrize("size", [60, 140])
+def test_a_small_bank_hardly_tells_the_rows_that_are_in_it(size):
+    known, x = bank_of(size)
+    novelty = bank.judge(known, (np.r_[x[: 5 * size], x[3600:]],), None).novelty
+    assert roc_auc_score(np.arange(len(novelty)) >= 5 * size, novelty) < 0.66
+
+
+def test_held_out_rows_that_are_shifted_cost_the_bank_no_axes():
+    same, shifted = (bank_of(600, scale)[0].spaces[0].points.shape[1] for scale in (1, 1.3))
+    assert shifted == same > 1

@@ -91,3 +91,9 @@ def test_split_allows_the_rounding_of_each_device(backend, share, monkeypatch):
     trace = tracing.trace(lambda x: x @ jnp.eye(3), tracing.Example.of(x), rows=2)
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     assert verification.tolerance(trace) == share
+
+
+def test_only_a_narrow_table_gets_the_largest_chunks_on_a_cpu():
+    flat = shapes((64,), (3,))
+    inputs = np.empty((1, 20)), np.empty((1, 20), int), np.empty((1, 512)), np.empty((1, 20, 4))
+    assert [activations.rows_at_once(flat, x, None) for x in inputs] == [1024, 256, 256, 256]
