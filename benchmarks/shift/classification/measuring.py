@@ -26,7 +26,7 @@ and its miss is the distance from its estimated error rate to its true one. For 
 fifth of the rows are of withheld classes, and count as errors. The defaults were chosen on six
 development problems, with the shifts that resemble CUPID's own spoiled copies. The other six
 problems, and the unknown shifts (five more families, or four for text, and all the real ones),
-were kept out of that. They have been scored three times, and each change in between was chosen on
+were kept out of that. They have been scored four times, and each change in between was chosen on
 the development problems alone, some of them also cut to a few hundred rows.
 After ± stands the standard error over the problems."""
 

@@ -46,8 +46,8 @@ _PRIORS = Evidence(
 # Second opinions take weight from the odds, and leave the aleatoric score nothing to add.
 _PRIORS_WITH_OPINIONS = _PRIORS._replace(
     one=_Prior(-0.3, 0.25, None),
-    odds=_Prior(0.5, 16, 0.01),
-    doubt=_Prior(1, 4, 0),
+    odds=_Prior(0.3, 1, 0.01),
+    doubt=_Prior(1.5, 0.25, 0),
     aleatoric=_Prior(0, 16, 0, most=0),
     runner_up=_Prior(0, 16, 0),
     novelty=_Prior(0.1, 16, 0, of_row=True),
