@@ -24,7 +24,7 @@ def requirements(gpu: bool) -> dict[str, list[str]]:
             f"tensorflow{'[and-cuda]' * gpu}==2.18.*",
             "tf-keras==2.18.*",
         ],
-        "gpjax": ["gpjax==1.0.*", f"jax{'[cuda13]' * gpu}=={jax.__version__}"],
+        "gpjax": ["gpjax>=1.0,<1.4", f"jax{'[cuda13]' * gpu}=={jax.__version__}"],
         "ngboost": ["ngboost==0.6.*"],
         "catboost": ["catboost==1.2.*"],
         "faiss": ["faiss-cpu==1.16.*"],

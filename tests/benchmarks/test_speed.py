@@ -86,7 +86,7 @@ def test_an_environment_is_made_once_and_again_after_a_failed_install(tmp_path, 
         environments.environment(tmp_path, "gpjax")
     python = environments.environment(tmp_path, "gpjax")
     assert environments.environment(tmp_path, "gpjax") == python and tmp_path in python.parents
-    assert len(installs) == 2 and python in installs[1] and "gpjax==1.0.*" in installs[1]
+    assert len(installs) == 2 and python in installs[1] and "gpjax>=1.0,<1.4" in installs[1]
 
 
 def test_repeats_give_the_median_of_each_number():
