@@ -94,7 +94,7 @@ def train(
     patch = windows.patch_size(feed.shapes) if by_patch else None
     held = feed.held(size, schedule.settings.held_batches, patch)
     length = _round_length(held[0], feed.shapes, devices)
-    held = [placed(batch) for batch in ([batches.join(held)] if flat else held)]
+    held = [placed(batch) for batch in held]
     # Our uncertainty branch overfits long before the reconstruction is learned, and shares no
     # weights with it, so each keeps its own best.
     apart = isinstance(state.params.plugin, _STANDARD) and our_loss
