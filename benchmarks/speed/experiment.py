@@ -39,7 +39,8 @@ Times are wall-clock, without imports or a compilation cache. Every side runs in
 on the same rows and cores, and every peer in an environment of its own. Steps, later fits and \
 `predict` are medians of repeats. A process is repeated up to three times while it has taken under \
 ten seconds, so a first fit or a compile time may rest on one run. Peak memory is the process's, \
-imports included.
+imports included. Two programs may compile at once, so XLA's time can exceed a fit's. On a shared \
+machine a ratio for one row moves by up to a third from run to run.
 
 **Steps.** All sides train the paper's model on the full batch from the same parameters: two \
 whitened GPs with squared exponential kernels, and Gaussian noise. GPflow and we take a natural \
@@ -47,7 +48,7 @@ step and then an Adam step. GPJax has only Adam for this model. Each library has
 or three sets of rates. A dash means that four seconds of steps did not reach the common NLPD. \
 "Rewritten" is a peer as an expert would tune it. GPflow then has a closed form in place of its \
 quadrature, and XLA, which cannot compile its shipped model. GPJax has a whitened posterior, and a \
-bound without the N x N covariance that its shipped one forms. The matrix products are six of \
+bound that is written from the marginals alone. The matrix products are six of \
 N x M x M and two of N x C x M for each GP, by the faster of XLA and BLAS; \
 `benchmarks/speed/workers/products.py` names each. GPJax runs with XLA's default options, and \
 with those that our step is compiled with.

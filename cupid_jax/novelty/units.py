@@ -44,7 +44,10 @@ def without_lone_values(view: np.ndarray) -> np.ndarray:
     A value far from all others would show through any average or axis that it is part of.
     """
     outer = min(FEWEST_ROWS - 1, len(view) // _TOO_FEW_TO_PULL_IN)
-    low, high = np.sort(view.T.copy())[..., [outer, -1 - outer]].T  # Rows sort far quicker.
+    columns = view.T.copy()  # They sort far quicker as rows.
+    columns.sort()
+    low, high = columns[..., [outer, -1 - outer]].T
+    del columns
     return view.clip(low, high)
 
 

@@ -48,7 +48,7 @@ def _marginals(family: Any, x: Any) -> list[jax.Array]:
 
 
 def _diagonal_bound(family: Any, rows: Any) -> jax.Array:
-    """What an expert would write in place of GPJax's bound, which forms N x N covariances."""
+    """What an expert would write in place of GPJax's bound: from the marginals alone."""
     expected = family.model.likelihood.expected_log_likelihood(rows.y, *_marginals(family, rows.X))
     return expected.sum() - family.prior_kl()
 
