@@ -245,15 +245,16 @@ def of(
 ) -> Uncertainty:
     """The result for rows with these `measures`."""
     counted = masks.of_targets(mask, measures.aleatoric.shape)
+    cues = measures.cues
+    if cues is not None and (calibration is None or calibration.value().widths is None):
+        cues = None  # Only learned widths read them.
     fields = {
         "aleatoric": measures.aleatoric,
         "epistemic": measures.epistemic,
         "novelty": measures.novelty,
         "_logits": None if measures.clues is None else measures.output,
         "_clues": measures.clues,
-        "_cues": None
-        if calibration is None or calibration.value().widths is None
-        else measures.cues,
+        "_cues": cues,
         "_counted": None if counted is None or counted.ndim == 1 else counted.astype(bool),
         "_calibration": calibration,
         "_kind": kind,

@@ -54,7 +54,7 @@ def on_host(
         return count, _in_blocks(fit, *(_filled(a, room) for a in rows), np.int32(count), block)
 
     calls = batches.one_ahead(map(started, range(0, len(x), room)))
-    return batches.join(jax.tree.map(functools.partial(_first, n), found) for n, found in calls)
+    return batches.join(batches.on_host(found, count) for count, found in calls)
 
 
 @functools.partial(quick_jit, static_argnums=4)
@@ -103,7 +103,3 @@ def _filled(rows: np.ndarray, size: int) -> np.ndarray:
     filled = np.zeros((size, rows.shape[1]), rows.dtype)
     filled[: len(rows)] = rows
     return filled
-
-
-def _first(count: int, leaf: jax.Array) -> np.ndarray:
-    return np.asarray(leaf)[:count]
